@@ -1,0 +1,142 @@
+//! The one error type. Its kind says what to do next; its message says what failed, and where.
+
+use std::{fmt, io, sync::Arc};
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or an input file is wrong. Nothing was changed.
+    InvalidInput,
+    /// There is no such tensor, version, tag or file.
+    NotFound,
+    /// Something is already there, and was left alone.
+    AlreadyExists,
+    /// Another writer changed the same elements first. Run the transaction again.
+    Conflict,
+    /// The version or write session is no longer retained. Start again from the newest version.
+    Outdated,
+    /// The request passes a documented limit, or its result cannot fit in memory.
+    LimitExceeded,
+    /// Stored bytes are missing or damaged. Retrying will not help; restore the files.
+    Corrupt,
+    /// The format, type or operation is valid, but this build cannot handle it.
+    Unsupported,
+    /// The operating system or the network failed.
+    Io,
+}
+
+/// Any failure of this crate.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    bad_index: bool,
+    cause: Option<Arc<io::Error>>,
+}
+
+impl Error {
+    /// An error of your own, for a stream or a closure that you hand to this crate.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), bad_index: false, cause: None }))
+    }
+
+    /// What the caller can do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What failed, and where.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Whether this [`ErrorKind::InvalidInput`] is about an index or a coordinate that does not fit the shape.
+    pub fn is_bad_index(&self) -> bool {
+        self.0.bad_index
+    }
+
+    /// The operating system's error, if one caused this. The message already includes its text.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0.cause.as_deref()
+    }
+
+    /// An [`ErrorKind::InvalidInput`] for which [`Self::is_bad_index`] holds.
+    pub(crate) fn bad_index(message: impl fmt::Display) -> Self {
+        let mut error = Self::new(ErrorKind::InvalidInput, message);
+        error.0.bad_index = true;
+        error
+    }
+
+    pub(crate) fn out_of_bounds(axis: usize, index: impl fmt::Display, len: u64) -> Self {
+        Self::bad_index(format_args!("index {index} is out of bounds for axis {axis} with length {len}"))
+    }
+
+    /// Wraps the failure of `action`, which reads like "cannot open data/head".
+    pub(crate) fn io(action: impl fmt::Display, cause: io::Error) -> Self {
+        Self::from(cause).context(action)
+    }
+
+    /// Puts `place` in front of the message.
+    pub(crate) fn context(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        let kind = match cause.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            _ => ErrorKind::Io,
+        };
+        let mut error = Self::new(kind, &cause);
+        error.0.cause = Some(Arc::new(cause));
+        error
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind(), self.message())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Builds an [`Error`]: `err!(Corrupt, "block {key} is short")`.
+macro_rules! err {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an [`Error`] unless the condition holds: `ensure!(rank <= 32, LimitExceeded, "rank {rank}")`.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::error::err!($($error)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, err};

@@ -1,0 +1,191 @@
+//! Decides which thread does the work.
+//!
+//! The engine is written once, as async code. Small reads run in the caller's task. Anything that writes or
+//! takes long moves, whole, to a *worker*: a thread that may block, where system calls are made in place and
+//! borrowed buffers can be shared with helper threads. A job therefore costs one thread hop, not one per
+//! system call, and a worker never waits for another thread of tokio's blocking pool, so a small pool cannot
+//! deadlock.
+
+use std::{
+    cell::Cell,
+    num::NonZero,
+    pin::pin,
+    sync::{Arc, OnceLock},
+    task::{Context, Poll, Wake, Waker},
+    thread,
+    time::{Duration, Instant},
+};
+
+use futures::future::{Either, select};
+use tokio::{runtime::Handle, sync::oneshot, task::coop::unconstrained};
+
+use crate::error::{Result, err};
+
+thread_local! {
+    static ON_WORKER: Cell<bool> = const { Cell::new(false) };
+    static UNPARK: Waker = Arc::new(Unpark(thread::current())).into();
+}
+
+struct Unpark(thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Runs a future of this crate to its end on the calling thread, for programs that are not async.
+///
+/// The thread makes its own system calls, which spares a thread hop on every commit and a copy of every
+/// borrowed array. Call it only where blocking is allowed. An object store also needs a tokio runtime to have
+/// been entered.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ON_WORKER.set(self.0);
+        }
+    }
+
+    let _restore = Restore(ON_WORKER.replace(true));
+    let mut future = pin!(unconstrained(future));
+    UNPARK.with(|waker| {
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(waker)) {
+                Poll::Ready(output) => {
+                    // A nested call may have consumed a wake-up that was meant for the one around it.
+                    if _restore.0 {
+                        waker.wake_by_ref();
+                    }
+                    return output;
+                }
+                Poll::Pending => thread::park(),
+            }
+        }
+    })
+}
+
+/// Whether the calling thread may block.
+pub(crate) fn on_worker() -> bool {
+    ON_WORKER.get()
+}
+
+/// Starts `job` on a thread that may block, and does not wait for it.
+pub(crate) fn detach(job: impl FnOnce() + Send + 'static) -> Result<()> {
+    let span = tracing::Span::current();
+    let job = move || span.in_scope(job);
+    match Handle::try_current() {
+        Ok(runtime) => drop(runtime.spawn_blocking(job)),
+        Err(_) => drop(thread::Builder::new().name("blocktensor".into()).spawn(job)?),
+    }
+    Ok(())
+}
+
+/// Makes a blocking call. Once started, it runs to its end even if this future is dropped.
+pub(crate) async fn blocking<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if on_worker() {
+        return call();
+    }
+    let (reply, outcome) = oneshot::channel();
+    detach(move || drop(reply.send(call())))?;
+    outcome.await.map_err(|_| abandoned())?
+}
+
+/// Runs `job` on a worker. Dropping this future stops the job the next time that it yields.
+pub(crate) async fn offload<T: Send + 'static>(
+    job: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    if on_worker() {
+        return job.await;
+    }
+    let (mut reply, outcome) = oneshot::channel();
+    detach(move || {
+        let finished = block_on(async {
+            match select(pin!(reply.closed()), pin!(job)).await {
+                Either::Left(_) => None,
+                Either::Right((result, _)) => Some(result),
+            }
+        });
+        if let Some(result) = finished {
+            drop(reply.send(result));
+        }
+    })?;
+    outcome.await.map_err(|_| abandoned())?
+}
+
+pub(crate) fn abandoned() -> crate::Error {
+    err!(Io, "the job was stopped before it reported, perhaps by a runtime shutdown; its outcome is unknown")
+}
+
+/// How many threads one call may keep busy from here.
+pub(crate) fn lanes() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    if on_worker() {
+        *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZero::get).min(16))
+    } else {
+        1
+    }
+}
+
+/// Runs the jobs at once, each on a thread of its own, if this is a worker; otherwise one after another.
+///
+/// The jobs cannot be cancelled, so callers keep them short and yield between rounds. The threads are not
+/// pooled, because a pool would not survive a `fork`.
+pub(crate) async fn parallel<T: Send, F>(jobs: Vec<F>) -> Result<Vec<T>>
+where
+    F: Future<Output = Result<T>> + Send,
+{
+    if jobs.len() < 2 || !on_worker() {
+        let mut results = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            results.push(job.await?);
+        }
+        return Ok(results);
+    }
+    let runtime = Handle::try_current().ok();
+    let run = |job: F| {
+        let _entered = runtime.as_ref().map(Handle::enter);
+        block_on(job)
+    };
+    thread::scope(|scope| {
+        let mut jobs = jobs.into_iter();
+        let own = jobs.next();
+        let helpers: Vec<_> =
+            jobs.map(|job| thread::Builder::new().spawn_scoped(scope, || run(job))).collect();
+        let mut results: Vec<_> = own.map(block_on).into_iter().collect();
+        results.extend(helpers.into_iter().map(|helper| helper?.join().map_err(|_| abandoned())?));
+        results.into_iter().collect()
+    })
+}
+
+/// Lets other tasks run, and a dropped job stop.
+pub(crate) async fn yield_now() {
+    let mut yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Keeps a loop from holding its thread for long.
+#[derive(Default)]
+pub(crate) struct Pace(Option<Instant>);
+
+impl Pace {
+    const SLICE: Duration = Duration::from_micros(500);
+
+    /// Yields if the loop has had its slice of time.
+    pub(crate) async fn tick(&mut self) {
+        let now = Instant::now();
+        if now - *self.0.get_or_insert(now) > Self::SLICE {
+            yield_now().await;
+            self.0 = None;
+        }
+    }
+}

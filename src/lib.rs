@@ -1,0 +1,11 @@
+//! An async, transactional storage engine for dense and sparse tensors larger than memory.
+
+mod error;
+mod exec;
+mod schema;
+mod storage;
+mod transform;
+
+pub use error::{Error, ErrorKind, Result};
+pub use exec::block_on;
+pub use schema::{Compression, Coord, DType, Element, Kind, Scalar, Schema, Shape, Value};

@@ -1,0 +1,146 @@
+//! Element types as run-time values.
+
+use std::{fmt, str::FromStr};
+
+use crate::error::{Error, Result, err};
+
+/// Calls `$callback!` with the table of element types: variant, Rust type, name.
+macro_rules! element_table {
+    ($callback:ident) => {
+        $callback! {
+            (Bool, bool, "bool"),
+            (U8, u8, "u8"),
+            (U16, u16, "u16"),
+            (U32, u32, "u32"),
+            (U64, u64, "u64"),
+            (I8, i8, "i8"),
+            (I16, i16, "i16"),
+            (I32, i32, "i32"),
+            (I64, i64, "i64"),
+            (F16, half::f16, "f16"),
+            (BF16, half::bf16, "bf16"),
+            (F32, f32, "f32"),
+            (F64, f64, "f64"),
+            (Complex64, num_complex::Complex32, "complex64"),
+            (Complex128, num_complex::Complex64, "complex128"),
+        }
+    };
+}
+pub(super) use element_table;
+
+macro_rules! define_dtype {
+    ($(($variant:ident, $type:ty, $name:literal),)+) => {
+        /// The type of a tensor's elements.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", $name, "`")] $variant,)+
+        }
+
+        impl DType {
+            /// Every type.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The name used on disk, in streams and on the command line.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+            /// The bytes in one element.
+            pub const fn width(self) -> usize {
+                match self {
+                    $(Self::$variant => size_of::<$type>(),)+
+                }
+            }
+        }
+    };
+}
+element_table!(define_dtype);
+
+impl DType {
+    /// The bits of an element of which at least one is set unless it is zero: all but the signs of floats.
+    pub(crate) const fn magnitude_mask(self) -> u128 {
+        let all = u128::MAX >> (128 - 8 * self.width());
+        match self {
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => all >> 1,
+            Self::Complex64 | Self::Complex128 => (all >> 1) & !(1 << (4 * self.width() - 1)),
+            _ => all,
+        }
+    }
+
+    /// Whether the element in `bytes` is zero. `-0.0` is, and NaN is not.
+    #[inline]
+    pub(crate) fn is_zero(self, bytes: &[u8]) -> bool {
+        let mask = self.magnitude_mask().to_le_bytes();
+        bytes.iter().zip(mask).all(|(byte, mask)| byte & mask == 0)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name).ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
+            err!(InvalidInput, "unknown dtype {name:?}; expected one of {}", known.join(", "))
+        })
+    }
+}
+
+/// Runs `$body` with `$type` naming the Rust type of a [`DType`].
+macro_rules! with_element {
+    ($dtype:expr, $type:ident => $body:expr) => {
+        $crate::schema::with_element!(@ $dtype, $type, $body, Bool bool, U8 u8, U16 u16, U32 u32, U64 u64,
+            I8 i8, I16 i16, I32 i32, I64 i64, F16 half::f16, BF16 half::bf16, F32 f32, F64 f64,
+            Complex64 num_complex::Complex32, Complex128 num_complex::Complex64)
+    };
+    (@ $dtype:expr, $type:ident, $body:expr, $($variant:ident $element:ty),+) => {
+        match $dtype {
+            $($crate::schema::DType::$variant => {
+                type $type = $element;
+                $body
+            })+
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// Runs `$body` with the constant `$name` set to an element width, so that copies have a fixed size.
+macro_rules! with_width {
+    ($width:expr, $name:ident => $body:expr) => {
+        $crate::schema::with_width!(@ $width, $name, $body, 1 1, 2 2, 4 4, 8 8, _ 16)
+    };
+    (@ $width:expr, $name:ident, $body:expr, $($pattern:tt $value:literal),+) => {
+        match $width {
+            $($pattern => {
+                const $name: usize = $value;
+                $body
+            })+
+        }
+    };
+}
+pub(crate) use with_width;
+
+#[cfg(test)]
+mod tests {
+    use num_complex::Complex32;
+
+    use super::*;
+
+    #[test]
+    fn negative_zero_is_zero_and_nan_is_not() {
+        assert!(DType::F32.is_zero(&(-0.0f32).to_le_bytes()));
+        assert!(!DType::F32.is_zero(&f32::NAN.to_le_bytes()));
+        assert!(!DType::I32.is_zero(&i32::MIN.to_le_bytes()));
+        assert!(DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(-0.0, -0.0))));
+        assert!(!DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(0.0, 1e-45))));
+    }
+}

@@ -1,0 +1,31 @@
+//! What a tensor is, apart from its values: element types, shapes, coordinates, tiles and limits.
+//!
+//! Everything here is arithmetic and validation. A [`Shape`] or [`Schema`] that exists is within the limits.
+
+mod coord;
+mod definition;
+mod dtype;
+mod element;
+mod scalar;
+mod shape;
+mod tile;
+
+pub use coord::Coord;
+pub use definition::{Compression, Kind, Schema};
+pub use dtype::DType;
+pub(crate) use dtype::{with_element, with_width};
+pub use element::{Element, Value};
+pub use scalar::Scalar;
+pub use shape::Shape;
+
+/// The most axes that a tensor or view can have.
+pub(crate) const MAX_RANK: usize = 32;
+
+/// The most elements that a block can hold.
+pub(crate) const MAX_BLOCK_SIZE: usize = 1 << 20;
+
+/// The bytes in the widest element.
+pub(crate) const MAX_WIDTH: usize = 16;
+
+/// One number per axis, kept off the heap at common ranks.
+pub(crate) type Dims<T = u64> = smallvec::SmallVec<[T; 5]>;

@@ -1,0 +1,87 @@
+//! One element whose type is known only at run time.
+
+use std::fmt;
+
+use super::{
+    DType, MAX_WIDTH, Value,
+    dtype::element_table,
+    element::sealed::{self, Value as _},
+};
+use crate::error::{Result, ensure};
+
+macro_rules! define_scalar {
+    ($(($variant:ident, $type:ty, $name:literal),)+) => {
+        /// One element of any type.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum Scalar {
+            $(#[doc = concat!("An element of type `", $name, "`.")] $variant($type),)+
+        }
+
+        impl Scalar {
+            /// The element's type.
+            pub fn dtype(self) -> DType {
+                match self {
+                    $(Self::$variant(_) => DType::$variant,)+
+                }
+            }
+
+            /// The element's little-endian bytes.
+            pub fn as_bytes(&self) -> &[u8] {
+                match self {
+                    $(Self::$variant(value) => bytemuck::bytes_of(value),)+
+                }
+            }
+        }
+
+        impl sealed::Value for Scalar {
+            const FIXED: Option<DType> = None;
+
+            fn decode(dtype: DType, bytes: &[u8]) -> Self {
+                match dtype {
+                    $(DType::$variant => Self::$variant(<$type>::decode(dtype, bytes)),)+
+                }
+            }
+
+            fn encode(self, dtype: DType) -> Result<[u8; MAX_WIDTH]> {
+                match self {
+                    $(Self::$variant(value) => value.encode(dtype),)+
+                }
+            }
+        }
+
+        impl fmt::Display for Scalar {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$variant(value) => fmt::Display::fmt(value, f),)+
+                }
+            }
+        }
+
+        $(impl From<$type> for Scalar {
+            fn from(value: $type) -> Self {
+                Self::$variant(value)
+            }
+        })+
+    };
+}
+element_table!(define_scalar);
+
+impl Value for Scalar {}
+
+impl Scalar {
+    /// The zero of `dtype`.
+    pub fn zero(dtype: DType) -> Self {
+        Self::decode(dtype, &[0; MAX_WIDTH][..dtype.width()])
+    }
+
+    /// Reads one little-endian element.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless `bytes` is as long as one `dtype`.
+    pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Result<Self> {
+        let (found, width) = (bytes.len(), dtype.width());
+        ensure!(found == width, InvalidInput, "one {dtype} takes {width} bytes, not {found}");
+        Ok(Self::decode(dtype, bytes))
+    }
+}

@@ -1,0 +1,31 @@
+//! The names of segments.
+
+use std::fmt;
+
+/// Names a segment. Owners are random, so machines never collide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SegmentId {
+    /// The writer, transaction or write session that made it. A lease or a pin protects all of an owner's.
+    pub owner: u64,
+    /// Tells an owner's segments apart.
+    pub serial: u64,
+}
+
+impl SegmentId {
+    /// The segment that has this file name, if any.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        let (owner, serial) = name.strip_suffix(".seg")?.split_once('-')?;
+        let id = Self {
+            owner: u64::from_str_radix(owner, 16).ok()?,
+            serial: u64::from_str_radix(serial, 16).ok()?,
+        };
+        (id.to_string() == name).then_some(id)
+    }
+}
+
+/// Prints the segment's file name.
+impl fmt::Display for SegmentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}-{:016x}.seg", self.owner, self.serial)
+    }
+}

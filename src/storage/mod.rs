@@ -1,0 +1,146 @@
+//! Where bytes live: one small head that is replaced atomically, and append-only segments.
+//!
+//! A backend knows nothing of what the bytes mean. It owes the layers above two things: what it called
+//! durable survives a crash, and of two writers that replace the same head at most one succeeds.
+
+mod id;
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub(crate) use id::SegmentId;
+
+use crate::error::{Error, Result};
+
+/// The longest head, chosen so that it fits one disk sector together with a backend's own framing.
+pub(crate) const MAX_HEAD_LEN: usize = 448;
+
+/// Something held until it is dropped. Dropping it never blocks for long.
+pub(crate) type Guard = Box<dyn Any + Send + Sync>;
+
+/// How a backend likes to be used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Profile {
+    /// The most entries in an index page.
+    pub page_entries: usize,
+    /// A segment is sealed once it is this long.
+    pub segment_len: u64,
+    /// Reads that lie no further apart than this are merged.
+    pub merge_gap: u64,
+    /// A merged read grows no longer than this.
+    pub read_len: u64,
+    /// How many reads are worth having in flight.
+    pub reads_in_flight: usize,
+    /// Set if a synced segment can take more bytes, which must then start at a multiple of this.
+    pub append_alignment: Option<u64>,
+    /// Set if there are no locks or leases: a retired segment must then stay this long before it is deleted.
+    pub grace: Option<Duration>,
+}
+
+/// A head as it was read or written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StoredHead {
+    pub bytes: Bytes,
+    /// Whatever else the backend needs in order to replace exactly this head, such as an ETag.
+    pub token: Option<Arc<str>>,
+}
+
+/// The outcome of [`Storage::swap_head`].
+#[derive(Debug)]
+pub(crate) enum Swap {
+    /// The new head is in place and durable.
+    Done(StoredHead),
+    /// The head was not the expected one, and this call changed nothing.
+    Lost,
+    /// The new head may or may not be in place; reading it again will tell.
+    Unknown(Error),
+}
+
+/// The files of one tensor.
+///
+/// After a failed sync, every later call that writes fails too.
+#[async_trait]
+pub(crate) trait Storage: Send + Sync + 'static {
+    fn profile(&self) -> Profile;
+
+    /// The tensor's place, for messages. It holds no secret.
+    fn describe(&self) -> String;
+
+    /// A segment's place, for messages.
+    fn describe_segment(&self, segment: SegmentId) -> String;
+
+    /// How many syncs this handle has asked of the device or service.
+    fn syncs(&self) -> u64;
+
+    /// A random number for a new id. A simulated disk draws it from its seed.
+    fn random(&self) -> Result<u64>;
+
+    /// Reserves the place for a new tensor, clearing what an unfinished creation left there.
+    ///
+    /// Until [`Self::create_head`] succeeds, others find no tensor here, and dropping this handle removes what
+    /// it wrote. Fails with `AlreadyExists` if the place holds a tensor or anything that we did not write.
+    async fn claim(&self) -> Result<()>;
+
+    /// Durably writes the first head of a claimed place. Fails with `AlreadyExists` rather than replace one.
+    async fn create_head(&self, bytes: Bytes) -> Result<StoredHead>;
+
+    /// Reads the head, without waiting for writers.
+    ///
+    /// Fails with `NotFound` if there is no tensor here, and with `Corrupt` if there are the remains of one.
+    async fn read_head(&self) -> Result<StoredHead>;
+
+    /// Waits until no other writer holds the lock. Where there are no locks, returns at once.
+    async fn lock(&self) -> Result<Guard>;
+
+    /// Durably replaces the head if it still is `expected`. The caller is a worker and holds the lock.
+    async fn swap_head(&self, expected: &StoredHead, bytes: Bytes) -> Result<Swap>;
+
+    /// Makes the present head durable, in case its writer died before it could. The caller holds the lock.
+    async fn sync_head(&self) -> Result<()>;
+
+    /// Describes damage to the head that [`Self::read_head`] was able to work around.
+    async fn head_damage(&self) -> Result<Option<Error>>;
+
+    /// Fills `buffer` without a thread hop, if that is possible. On `false`, [`Self::read`] gives the bytes or
+    /// the reason. It blocks only on a worker.
+    fn try_read(&self, segment: SegmentId, offset: u64, buffer: &mut [u8]) -> bool;
+
+    /// Reads `len` bytes, or fewer if the segment ends first. Fails with `NotFound` if it is missing.
+    ///
+    /// Bytes that this handle has written can be read before they are synced.
+    async fn read(&self, segment: SegmentId, offset: u64, len: usize) -> Result<Bytes>;
+
+    /// Starts a new segment.
+    async fn create_segment(&self, segment: SegmentId) -> Result<Box<dyn SegmentWriter>>;
+
+    /// Continues, at an aligned `offset`, a segment that this handle synced. See [`Profile::append_alignment`].
+    async fn resume_segment(&self, segment: SegmentId, offset: u64) -> Result<Box<dyn SegmentWriter>>;
+
+    /// Every segment, with its length.
+    async fn list_segments(&self) -> Result<Vec<(SegmentId, u64)>>;
+
+    /// Deletes a segment. It is no error if it is already gone.
+    async fn delete_segment(&self, segment: SegmentId) -> Result<()>;
+
+    /// Shows `claim` to every process until the guard is dropped or this process dies.
+    ///
+    /// Where there are no leases, or the medium is read-only, the guard holds nothing.
+    async fn lease(&self, claim: Bytes) -> Result<Guard>;
+
+    /// The claims of all living leases, including every one whose [`Self::lease`] has returned.
+    async fn leases(&self) -> Result<Vec<Bytes>>;
+}
+
+/// The growing end of a segment. Dropping it abandons whatever was not synced.
+#[async_trait]
+pub(crate) trait SegmentWriter: Send + Sync {
+    /// Appends `bytes`.
+    async fn write(&mut self, bytes: Bytes) -> Result<()>;
+
+    /// Says that nothing more will be written, so that the backend can start on [`Self::sync`] early.
+    async fn seal(&mut self) -> Result<()>;
+
+    /// Makes everything written, and the segment's name, durable.
+    async fn sync(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,1 @@
+//! Index arithmetic: any chain of view operations as one normal form.
