@@ -9,3 +9,4 @@ mod transform;
 pub use error::{Error, ErrorKind, Result};
 pub use exec::block_on;
 pub use schema::{Compression, Coord, DType, Element, Kind, Scalar, Schema, Shape, Value};
+pub use storage::Location;

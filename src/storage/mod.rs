@@ -3,13 +3,19 @@
 //! A backend knows nothing of what the bytes mean. It owes the layers above two things: what it called
 //! durable survives a crash, and of two writers that replace the same head at most one succeeds.
 
+mod address;
+pub(crate) mod fs;
 mod id;
+mod local;
+mod location;
 
 use std::{any::Any, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 pub(crate) use id::SegmentId;
+pub(crate) use local::OpenFiles;
+pub use location::Location;
 
 use crate::error::{Error, Result};
 

@@ -1,0 +1,149 @@
+//! One handle's view of a tensor's folder: its state, and the blocking steps that every operation shares.
+
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    io,
+    path::PathBuf,
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+
+use super::{Name, OpenFiles, creation::Claim, lease::LeaseFile, pool::Tenant};
+use crate::{
+    error::{Error, ErrorKind, Result, err},
+    exec,
+    storage::fs::{FileSystem, Maker, found},
+};
+
+pub(super) struct Folder {
+    pub fs: Arc<dyn FileSystem>,
+    pub path: PathBuf,
+    /// The folder's name in messages.
+    pub label: String,
+    pub pool: Arc<OpenFiles>,
+    pub tenant: Tenant,
+    pub syncs: AtomicU64,
+    /// The head's generation when we last saw it, or 0.
+    pub generation: AtomicU64,
+    pub created_here: AtomicBool,
+    pub claim: Mutex<Option<Claim>>,
+    pub lease_file: Mutex<Weak<LeaseFile>>,
+    failed_sync: OnceLock<Error>,
+    maker: Maker,
+}
+
+#[derive(Default)]
+pub(super) struct Listing {
+    pub is_folder: bool,
+    pub ours: Vec<Name>,
+    /// One of the names that we do not write, if there are any.
+    pub foreign: Option<OsString>,
+}
+
+impl Folder {
+    pub(super) fn new(fs: Arc<dyn FileSystem>, path: PathBuf, label: String, pool: Arc<OpenFiles>) -> Self {
+        Self {
+            fs,
+            path,
+            label,
+            tenant: pool.new_tenant(),
+            pool,
+            syncs: AtomicU64::new(0),
+            generation: AtomicU64::new(0),
+            created_here: AtomicBool::new(false),
+            claim: Mutex::default(),
+            lease_file: Mutex::default(),
+            failed_sync: OnceLock::new(),
+            maker: Maker::this_process(),
+        }
+    }
+
+    /// Makes a call on a thread that may wait for the device.
+    pub(super) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !self.fs.blocks() {
+            return call(self);
+        }
+        let folder = self.clone();
+        exec::blocking(move || call(&folder)).await
+    }
+
+    pub(super) fn path_of(&self, name: Name) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    pub(super) fn describe(&self, name: impl Display) -> String {
+        format!("{}/{name}", self.label.trim_end_matches('/'))
+    }
+
+    /// Words the failure to `verb` a file.
+    pub(super) fn failed(&self, verb: &str, name: impl Display) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::io(format_args!("cannot {verb} {}", self.describe(name)), cause)
+    }
+
+    pub(super) fn list(&self) -> Result<Listing> {
+        let Some(names) = found(self.fs.list(&self.path)).map_err(self.failed("list", ""))? else {
+            return Ok(Listing::default());
+        };
+        let mut listing = Listing { is_folder: true, ..Listing::default() };
+        for name in names {
+            match name.to_str().and_then(Name::parse) {
+                Some(name) => listing.ours.push(name),
+                None => listing.foreign = Some(name),
+            }
+        }
+        Ok(listing)
+    }
+
+    pub(super) fn remove(&self, name: Name) -> Result<()> {
+        found(self.fs.remove(&self.path_of(name))).map(drop).map_err(self.failed("delete", name))
+    }
+
+    /// Counts a sync, and refuses further writes if it fails.
+    pub(super) fn sync(&self, name: impl Display, sync: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        self.syncs.fetch_add(1, Relaxed);
+        sync().map_err(|cause| self.poison(self.failed("sync", name)(cause)))
+    }
+
+    pub(super) fn sync_folder(&self) -> Result<()> {
+        self.sync("", || self.fs.sync_dir(&self.path))
+    }
+
+    /// The kernel may drop the data of a failed sync, and then report success for the next one.
+    pub(super) fn poison(&self, error: Error) -> Error {
+        let error = error.with_kind(ErrorKind::Io);
+        self.failed_sync.get_or_init(|| error.clone());
+        error
+    }
+
+    pub(super) fn ensure_writable(&self) -> Result<()> {
+        match self.failed_sync.get() {
+            None => Ok(()),
+            Some(cause) => {
+                Err(err!(Io, "reopen {} to write to it again, for a sync failed: {cause}", self.label))
+            }
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // In a forked child the files are the parent's, and a thread that is gone may hold the pool's lock.
+        if !self.maker.is_this_process() {
+            return;
+        }
+        self.pool.close_all(self.tenant);
+        if let Some(claim) = self.claim.get_mut().take()
+            && let Err(error) = self.abandon(&claim)
+        {
+            tracing::warn!(%error, "an unfinished creation left files, which the next one will clear");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The backend for a folder of files, on any [`FileSystem`].
+//!
+//! This file only moves each call to a thread that may block. `docs/storage.md` describes the files.
+
+mod creation;
+mod folder;
+mod head;
+mod lease;
+mod name;
+mod pool;
+mod sector;
+mod segment;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use folder::Folder;
+use name::Name;
+pub(crate) use pool::OpenFiles;
+use segment::Writer;
+
+use super::{Guard, Profile, SegmentId, SegmentWriter, Storage, StoredHead, Swap, fs::FileSystem};
+use crate::{
+    error::{Error, Result},
+    exec,
+};
+
+const PROFILE: Profile = Profile {
+    page_entries: 64,
+    segment_len: 64 << 20,
+    merge_gap: 4 << 10,
+    read_len: 256 << 10,
+    reads_in_flight: 1,
+    append_alignment: Some(4096),
+    grace: None,
+};
+
+pub(super) struct Local(Arc<Folder>);
+
+impl Local {
+    /// `label` is the folder's name in messages.
+    pub(super) fn new(fs: Arc<dyn FileSystem>, path: PathBuf, label: String, pool: Arc<OpenFiles>) -> Self {
+        Self(Arc::new(Folder::new(fs, path, label, pool)))
+    }
+}
+
+#[async_trait]
+impl Storage for Local {
+    fn profile(&self) -> Profile {
+        PROFILE
+    }
+
+    fn describe(&self) -> String {
+        self.0.label.clone()
+    }
+
+    fn describe_segment(&self, segment: SegmentId) -> String {
+        self.0.describe(segment)
+    }
+
+    fn syncs(&self) -> u64 {
+        self.0.syncs.load(Relaxed)
+    }
+
+    fn random(&self) -> Result<u64> {
+        self.0.fs.random().map_err(|cause| Error::io("cannot draw a random number", cause))
+    }
+
+    async fn claim(&self) -> Result<()> {
+        self.0.run(|folder| folder.claim()).await
+    }
+
+    async fn create_head(&self, bytes: Bytes) -> Result<StoredHead> {
+        self.0.run(|folder| folder.create_head(bytes)).await
+    }
+
+    async fn read_head(&self) -> Result<StoredHead> {
+        self.0.run(|folder| folder.read_head()).await
+    }
+
+    async fn lock(&self) -> Result<Guard> {
+        let folder = self.0.clone();
+        Ok(Box::new(exec::blocking(move || folder.lock()).await?))
+    }
+
+    async fn swap_head(&self, expected: &StoredHead, bytes: Bytes) -> Result<Swap> {
+        let expected = expected.bytes.clone();
+        self.0.run(move |folder| folder.swap_head(&expected, bytes)).await
+    }
+
+    async fn sync_head(&self) -> Result<()> {
+        self.0.run(|folder| folder.sync_head()).await
+    }
+
+    async fn head_damage(&self) -> Result<Option<Error>> {
+        self.0.run(|folder| folder.head_damage()).await
+    }
+
+    fn try_read(&self, segment: SegmentId, offset: u64, buffer: &mut [u8]) -> bool {
+        self.0.try_read(segment, offset, buffer)
+    }
+
+    async fn read(&self, segment: SegmentId, offset: u64, len: usize) -> Result<Bytes> {
+        self.0.run(move |folder| folder.read(segment, offset, len)).await
+    }
+
+    async fn create_segment(&self, segment: SegmentId) -> Result<Box<dyn SegmentWriter>> {
+        self.0.run(move |folder| Writer::create(folder, segment)).await
+    }
+
+    async fn resume_segment(&self, segment: SegmentId, offset: u64) -> Result<Box<dyn SegmentWriter>> {
+        self.0.run(move |folder| Writer::resume(folder, segment, offset)).await
+    }
+
+    async fn list_segments(&self) -> Result<Vec<(SegmentId, u64)>> {
+        self.0.run(|folder| folder.list_segments()).await
+    }
+
+    async fn delete_segment(&self, segment: SegmentId) -> Result<()> {
+        self.0.run(move |folder| folder.delete_segment(segment)).await
+    }
+
+    async fn lease(&self, claim: Bytes) -> Result<Guard> {
+        self.0.run(move |folder| folder.lease(&claim)).await
+    }
+
+    async fn leases(&self) -> Result<Vec<Bytes>> {
+        self.0.run(|folder| folder.leases()).await
+    }
+}

@@ -1,0 +1,196 @@
+//! Reads, writes and deletes segment files.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread::{self, JoinHandle},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Folder, Name, PROFILE, pool::OpenSegment};
+use crate::{
+    error::Result,
+    exec,
+    storage::{
+        SegmentId, SegmentWriter,
+        fs::{Mode, found},
+    },
+};
+
+/// The most zeros written ahead of need. Syncing an overwrite takes about half as long as syncing an append,
+/// which must also commit the file's new length.
+const MAX_ZEROS_AHEAD: u64 = 1 << 20;
+
+/// From this many bytes on, a sync's time goes to the data rather than to the file's length.
+const LARGE_WRITE: u64 = 256 << 10;
+
+/// From this many bytes on, a sealed segment is worth a thread that syncs it while the next one is filled.
+const EARLY_SYNC: u64 = 4 << 20;
+
+impl Folder {
+    pub(super) fn try_read(&self, id: SegmentId, offset: u64, buffer: &mut [u8]) -> bool {
+        if exec::on_worker() || !self.fs.blocks() {
+            let Ok(segment) = self.open_segment(id, Mode::Read) else { return false };
+            segment.file.read_at(buffer, offset).is_ok_and(|len| len == buffer.len())
+        } else {
+            self.pool.get(self.tenant, id).is_some_and(|segment| segment.file.read_cached(buffer, offset))
+        }
+    }
+
+    pub(super) fn read(&self, id: SegmentId, offset: u64, mut len: usize) -> Result<Bytes> {
+        let mut read = || {
+            let file = &self.open_segment(id, Mode::Read)?.file;
+            if len as u64 > PROFILE.read_len || offset > PROFILE.segment_len {
+                // An absurd request must not become an absurd allocation.
+                len = file.len()?.saturating_sub(offset).min(len as u64) as usize;
+            }
+            let mut buffer = vec![0; len];
+            let filled = file.read_at(&mut buffer, offset)?;
+            buffer.truncate(filled);
+            Ok(buffer.into())
+        };
+        read().map_err(self.failed("read", id))
+    }
+
+    pub(super) fn list_segments(&self) -> Result<Vec<(SegmentId, u64)>> {
+        self.pool.close_deleted(self.tenant);
+        let mut segments = Vec::new();
+        for name in self.list()?.ours {
+            if let Name::Segment(id) = name {
+                let len = found(self.fs.len(&self.path_of(name))).map_err(self.failed("examine", name))?;
+                segments.extend(len.map(|len| (id, len)));
+            }
+        }
+        Ok(segments)
+    }
+
+    pub(super) fn delete_segment(&self, id: SegmentId) -> Result<()> {
+        self.ensure_writable()?;
+        self.remove(Name::Segment(id))?;
+        self.pool.close_segment(id);
+        Ok(())
+    }
+
+    fn open_segment(&self, id: SegmentId, mode: Mode) -> io::Result<Arc<OpenSegment>> {
+        let suits =
+            |segment: &Arc<OpenSegment>| mode == Mode::Read || (mode == Mode::Write && segment.writable);
+        if let Some(segment) = self.pool.get(self.tenant, id).filter(suits) {
+            return Ok(segment);
+        }
+        let file = self.fs.open(&self.path_of(Name::Segment(id)), mode)?;
+        let len = AtomicU64::new(if mode == Mode::Write { file.len()? } else { 0 });
+        let segment = Arc::new(OpenSegment { file, writable: mode != Mode::Read, len });
+        self.pool.insert(self.tenant, id, segment.clone());
+        // A deletion since the open found nothing in the pool to close.
+        if mode == Mode::Read && segment.file.is_deleted() {
+            self.pool.close_segment(id);
+        }
+        Ok(segment)
+    }
+}
+
+/// Keeps its descriptor to the end, because a write-back error is reported to those open at the time.
+pub(super) struct Writer {
+    folder: Arc<Folder>,
+    id: SegmentId,
+    segment: Arc<OpenSegment>,
+    is_new: bool,
+    start: u64,
+    end: u64,
+    early_sync: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Writer {
+    pub(super) fn create(folder: &Arc<Folder>, id: SegmentId) -> Result<Box<dyn SegmentWriter>> {
+        folder.ensure_writable()?;
+        folder.secure_marker()?;
+        Self::open(folder, id, Mode::Create, 0)
+    }
+
+    pub(super) fn resume(folder: &Arc<Folder>, id: SegmentId, offset: u64) -> Result<Box<dyn SegmentWriter>> {
+        folder.ensure_writable()?;
+        Self::open(folder, id, Mode::Write, offset)
+    }
+
+    fn open(folder: &Arc<Folder>, id: SegmentId, mode: Mode, start: u64) -> Result<Box<dyn SegmentWriter>> {
+        let is_new = mode == Mode::Create;
+        let segment = folder
+            .open_segment(id, mode)
+            .map_err(folder.failed(if is_new { "create" } else { "open" }, id))?;
+        Ok(Box::new(Self {
+            folder: folder.clone(),
+            id,
+            segment,
+            is_new,
+            start,
+            end: start,
+            early_sync: None,
+        }))
+    }
+
+    /// Makes room for the next small commits, if this one had to lengthen the file.
+    fn grow(&self) {
+        static ZEROS: [u8; 64 << 10] = [0; _];
+        let mut len = self.segment.len.load(Relaxed);
+        if self.end <= len {
+            return;
+        }
+        len = self.end;
+        if !self.is_new && self.end - self.start < LARGE_WRITE {
+            let goal = (len + len.min(MAX_ZEROS_AHEAD)).min(PROFILE.segment_len);
+            while len < goal {
+                let zeros = &ZEROS[..ZEROS.len().min((goal - len) as usize)];
+                // A full disk need not fail a commit that fits.
+                if self.segment.file.write_at(zeros, len).is_err() {
+                    break;
+                }
+                len += zeros.len() as u64;
+            }
+        }
+        self.segment.len.store(len, Relaxed);
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.folder.ensure_writable()?;
+        self.grow();
+        let early_sync = self.early_sync.take();
+        self.folder.sync(self.id, || match early_sync {
+            Some(thread) => thread.join().map_err(|_| io::Error::other("the syncing thread panicked"))?,
+            None => self.segment.file.sync(),
+        })?;
+        if self.is_new { self.folder.sync_folder() } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl SegmentWriter for Writer {
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        let (id, segment, offset, len) = (self.id, self.segment.clone(), self.end, bytes.len() as u64);
+        let write = move |folder: &Arc<Folder>| {
+            folder.ensure_writable()?;
+            segment.file.write_at(&bytes, offset).map_err(folder.failed("write", id))
+        };
+        self.folder.run(write).await?;
+        self.end += len;
+        Ok(())
+    }
+
+    async fn seal(&mut self) -> Result<()> {
+        if self.folder.fs.blocks() && self.end - self.start >= EARLY_SYNC && self.early_sync.is_none() {
+            let file = self.segment.file.clone();
+            // Without a thread, `sync` does the work itself.
+            self.early_sync =
+                thread::Builder::new().name("blocktensor-sync".into()).spawn(move || file.sync()).ok();
+        }
+        Ok(())
+    }
+
+    async fn sync(self: Box<Self>) -> Result<()> {
+        self.folder.clone().run(move |_| self.finish()).await
+    }
+}
