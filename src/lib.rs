@@ -10,3 +10,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use exec::block_on;
 pub use schema::{Compression, Coord, DType, Element, Kind, Scalar, Schema, Shape, Value};
 pub use storage::Location;
+pub use transform::{Index, Transform};

@@ -1,0 +1,42 @@
+//! Tells whether a view shows its elements in the order in which the source stores them.
+
+use super::{AxisMap, Stage, Transform};
+use crate::schema::{Dims, Shape};
+
+impl Transform {
+    /// True only if the view's row-major order is strictly ascending in the source's, so nothing repeats.
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.is_empty() || self.0.links().all(|link| link.stage.is_ordered(&link.source))
+    }
+}
+
+impl Stage {
+    /// Whether the axes take the dims in order, each linear map or group of arrays ascending on its own.
+    pub(super) fn is_ordered(&self, source: &Shape) -> bool {
+        let groups = self.array_groups();
+        let (mut axes, mut dims) = (Dims::new(), Dims::new());
+        for (axis, map) in self.axes.iter().enumerate() {
+            match *map {
+                AxisMap::Constant(_) => {}
+                AxisMap::Linear { stride: ..0, .. } => return false,
+                AxisMap::Linear { dim, .. } => {
+                    axes.push(axis);
+                    dims.push(dim);
+                }
+                AxisMap::Array { .. } => {
+                    if let Some(group) = groups.iter().find(|group| group.axes[0] == axis) {
+                        axes.extend_from_slice(&group.axes);
+                        dims.extend_from_slice(&group.dims);
+                    }
+                }
+            }
+        }
+        axes.is_sorted()
+            && dims.is_sorted()
+            && self.broadcast_dims().is_empty()
+            && groups.iter().all(|group| {
+                let key = |view: &[u64]| group.key(source, |axis| self.axes[axis].index(view));
+                group.map_points(&self.shape, key).is_sorted_by(|left, right| left < right)
+            })
+    }
+}
