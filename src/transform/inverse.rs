@@ -47,7 +47,9 @@ impl Inverse {
             [stage] if stage.groups.is_empty() && stage.broadcasts.is_empty() => {
                 Images::One(stage.solve(source))
             }
-            _ if self.scans => Images::Scan { transform: &self.transform, source: source.into(), next: 0 },
+            [first, ..] if self.scans && first.cursor(source).is_some() => {
+                Images::Scan { transform: &self.transform, source: source.into(), next: 0 }
+            }
             [first, ..] => {
                 Images::Search { stages: &self.stages, path: first.cursor(source).into_iter().collect() }
             }
@@ -147,7 +149,6 @@ struct Cursor {
     matches: SmallVec<[(usize, Range<usize>); 2]>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "boxing the path would allocate for each element")]
 enum Images<'a> {
     One(Option<Dims>),
     /// A depth-first search, with a cursor for each stage on the path to the next candidate.

@@ -24,6 +24,8 @@ mod select;
 mod set;
 mod slabs;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, sync::Arc};
 
@@ -183,9 +185,12 @@ impl Link {
 
     /// Whether the stage shows its whole source in row-major order, so that it can differ only in unit axes.
     fn is_plain(&self) -> bool {
-        let maps = self.stage.axes.iter().zip(self.source.iter()).filter(|(_, len)| **len > 1);
-        let size = self.source.size();
-        self.stage.shape.size() == size && (size == 0 || stage::keeps_order(maps.map(|(map, _)| map)))
+        let Self { source, stage } = self;
+        let long_axes = || (0..source.rank()).filter(|&axis| source[axis] > 1);
+        // Equal sizes are not enough: a broadcast or a repeat can make up for what a range left out.
+        let is_whole = |axis: usize| stage.axes[axis].dims().volume(&stage.shape) == source[axis].into();
+        let in_order = stage::keeps_order(long_axes().map(|axis| &stage.axes[axis]));
+        stage.shape.size() == source.size() && (source.size() == 0 || in_order && long_axes().all(is_whole))
     }
 
     /// The row-major offset in the source of a view coordinate.
