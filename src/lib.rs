@@ -4,6 +4,8 @@ mod error;
 mod exec;
 mod schema;
 mod storage;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 mod transform;
 
 pub use error::{Error, ErrorKind, Result};

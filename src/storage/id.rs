@@ -1,6 +1,11 @@
 //! The names of segments.
 
-use std::fmt;
+use std::{fmt, io};
+
+/// A number from the operating system, so that it differs even between a process and its forks.
+pub(super) fn random() -> io::Result<u64> {
+    getrandom::u64().map_err(|cause| io::Error::other(format!("cannot draw a random number: {cause}")))
+}
 
 /// Names a segment. Owners are random, so machines never collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

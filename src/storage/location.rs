@@ -13,16 +13,18 @@ use super::{
     fs::{FileSystem, MemoryFs, OsFs},
     local::Local,
 };
-use crate::error::{Error, Result, ensure, err};
+use crate::error::{Error, Result, ensure};
 
 /// The options that are known to hold no secret, without a service's prefix.
-const PUBLIC_OPTIONS: [&str; 20] = [
+const PUBLIC_OPTIONS: &[&str] = &[
     "account_name",
     "allow_http",
+    "base_url",
     "checksum_algorithm",
     "conditional_put",
     "connect_timeout",
     "default_region",
+    "disable_bulk_delete",
     "endpoint",
     "endpoint_url",
     "endpoint_url_s3",
@@ -32,7 +34,9 @@ const PUBLIC_OPTIONS: [&str; 20] = [
     "request_payer",
     "retry_seconds",
     "s3_express",
+    "server_side_encryption",
     "skip_signature",
+    "sse_kms_key_id",
     "timeout",
     "unsigned_payload",
     "use_emulator",
@@ -66,7 +70,7 @@ enum Place {
     Folder(PathBuf),
     /// A folder that the operating system knows nothing of.
     Virtual {
-        fs: Arc<dyn FileSystem>,
+        mount: Arc<dyn Fn() -> Arc<dyn FileSystem> + Send + Sync>,
         scheme: &'static str,
         path: PathBuf,
     },
@@ -76,7 +80,8 @@ enum Place {
 impl Location {
     /// A new, empty place in memory. Its clones share it, and it lasts as long as any of them or a tensor in it.
     pub fn memory() -> Self {
-        Self::on(Arc::new(MemoryFs::default()), "memory", "/".into())
+        let fs = Arc::new(MemoryFs::default());
+        Self::mounted("memory", "/".into(), move || fs.clone())
     }
 
     /// The absolute path, if this is a folder.
@@ -119,16 +124,20 @@ impl Location {
             .filter(|(key, value)| is_public(key, value))
     }
 
-    /// A folder on a file system of our own.
-    pub(crate) fn on(fs: Arc<dyn FileSystem>, scheme: &'static str, path: PathBuf) -> Self {
-        Self { place: Place::Virtual { fs, scheme, path }, options: BTreeMap::new() }
+    /// A folder on a file system of our own. Each connection calls `mount`.
+    pub(crate) fn mounted(
+        scheme: &'static str,
+        path: PathBuf,
+        mount: impl Fn() -> Arc<dyn FileSystem> + Send + Sync + 'static,
+    ) -> Self {
+        Self { place: Place::Virtual { mount: Arc::new(mount), scheme, path }, options: BTreeMap::new() }
     }
 
     /// A new handle on the place. It does no I/O.
     pub(crate) fn connect(&self, files: &Arc<OpenFiles>) -> Result<Arc<dyn Storage>> {
         let (fs, path): (Arc<dyn FileSystem>, _) = match &self.place {
             Place::Remote(address) => return self.connect_remote(address),
-            Place::Virtual { fs, path, .. } => (fs.clone(), path.clone()),
+            Place::Virtual { mount, path, .. } => (mount(), path.clone()),
             Place::Folder(path) => {
                 let bytes = path.as_os_str().as_encoded_bytes();
                 ensure!(
@@ -148,9 +157,21 @@ impl Location {
         Ok(Arc::new(Local::new(fs, path, self.to_string(), files.clone())))
     }
 
+    #[cfg(feature = "object-store")]
     fn connect_remote(&self, address: &Address) -> Result<Arc<dyn Storage>> {
         address.check()?;
-        Err(err!(Unsupported, "{self}: {}:// needs a build with the feature `object-store`", address.scheme))
+        let storage = super::object::connect(address, &self.options).map_err(|error| error.context(self))?;
+        Ok(Arc::new(storage))
+    }
+
+    #[cfg(not(feature = "object-store"))]
+    fn connect_remote(&self, address: &Address) -> Result<Arc<dyn Storage>> {
+        address.check()?;
+        Err(crate::error::err!(
+            Unsupported,
+            "{self}: {}:// needs a build with the feature `object-store`",
+            address.scheme
+        ))
     }
 }
 

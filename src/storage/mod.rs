@@ -6,8 +6,15 @@
 mod address;
 pub(crate) mod fs;
 mod id;
+mod image;
 mod local;
 mod location;
+#[cfg(feature = "object-store")]
+mod object;
+mod poison;
+mod sector;
+#[cfg(test)]
+mod tests;
 
 use std::{any::Any, sync::Arc, time::Duration};
 

@@ -27,7 +27,7 @@ pub(crate) trait FileSystem: Send + Sync + 'static {
     fn blocks(&self) -> bool;
 
     fn random(&self) -> io::Result<u64> {
-        getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))
+        super::id::random()
     }
 
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Arc<dyn File>>;
@@ -158,4 +158,24 @@ pub(crate) fn write_slice(contents: &mut Vec<u8>, bytes: &[u8], offset: u64) -> 
     contents[start..start + over.len()].copy_from_slice(over);
     contents.extend_from_slice(beyond);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A second reference to an open file stands for the copy of its descriptor that a fork makes.
+    #[test]
+    fn a_forked_child_neither_releases_nor_keeps_a_lock() -> io::Result<()> {
+        let root = tempfile::tempdir()?;
+        let path = root.path().join("head");
+        let parent = Locked::wait(OsFs.open(&path, Mode::Create)?)?;
+        let (inherited, observer) = (parent.file.clone(), OsFs.open(&path, Mode::Read)?);
+
+        drop(Locked { file: inherited.clone(), maker: Maker(process::id() + 1) });
+        assert!(observer.is_locked()?);
+        drop(parent);
+        assert!(!observer.is_locked()?);
+        Ok(())
+    }
 }

@@ -8,15 +8,13 @@ use std::{io, path::Path, sync::atomic::Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use super::{
-    Folder, Name,
-    head::{FIRST_GENERATION, Image},
-};
+use super::{Folder, Name, head::read_image};
 use crate::{
     error::{Error, Result, ensure, err},
     storage::{
         StoredHead,
         fs::{Locked, Mode, found, is_denied},
+        image::{FIRST_GENERATION, Image},
     },
 };
 
@@ -54,7 +52,7 @@ impl Folder {
         let mut slot = self.claim.lock();
         let claim = slot.as_ref().ok_or_else(|| self.occupied("is not ours to create a tensor in"))?;
         let file = &*claim.marker.file;
-        self.sync(Name::Marker, || image.write(file).and_then(|()| file.sync()))?;
+        self.sync(Name::Marker, || file.write_at(&image.0, 0).and_then(|()| file.sync()))?;
         self.sync_ancestors(claim.folders_made)?;
 
         let (marker, head) = (self.path_of(Name::Marker), self.path_of(Name::Head));
@@ -99,7 +97,7 @@ impl Folder {
         if !marker.file.is_at(&path).map_err(self.failed("examine", Name::Marker))? {
             return Err(busy());
         }
-        let contents = Image::read(&*marker.file).map_err(self.failed("read", Name::Marker))?;
+        let contents = read_image(&*marker.file).map_err(self.failed("read", Name::Marker))?;
         ensure!(contents.could_be_ours(), AlreadyExists, "{} is a foreign file", self.describe(Name::Marker));
         Ok(marker)
     }
@@ -163,7 +161,7 @@ impl Folder {
                         && (is_denied(&cause) || cause.kind() == io::ErrorKind::InvalidInput) => {}
                 Err(cause) => {
                     let action = format_args!("cannot sync the folder {}", folder.display());
-                    return Err(self.poison(Error::io(action, cause)));
+                    return Err(self.poison.set(Error::io(action, cause)));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::{
     io,
     path::PathBuf,
     sync::{
-        Arc, OnceLock, Weak,
+        Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
@@ -15,9 +15,12 @@ use parking_lot::Mutex;
 
 use super::{Name, OpenFiles, creation::Claim, lease::LeaseFile, pool::Tenant};
 use crate::{
-    error::{Error, ErrorKind, Result, err},
+    error::{Error, Result},
     exec,
-    storage::fs::{FileSystem, Maker, found},
+    storage::{
+        fs::{FileSystem, Maker, found},
+        poison::Poison,
+    },
 };
 
 pub(super) struct Folder {
@@ -33,7 +36,7 @@ pub(super) struct Folder {
     pub created_here: AtomicBool,
     pub claim: Mutex<Option<Claim>>,
     pub lease_file: Mutex<Weak<LeaseFile>>,
-    failed_sync: OnceLock<Error>,
+    pub poison: Poison,
     maker: Maker,
 }
 
@@ -58,7 +61,7 @@ impl Folder {
             created_here: AtomicBool::new(false),
             claim: Mutex::default(),
             lease_file: Mutex::default(),
-            failed_sync: OnceLock::new(),
+            poison: Poison::default(),
             maker: Maker::this_process(),
         }
     }
@@ -109,27 +112,15 @@ impl Folder {
     /// Counts a sync, and refuses further writes if it fails.
     pub(super) fn sync(&self, name: impl Display, sync: impl FnOnce() -> io::Result<()>) -> Result<()> {
         self.syncs.fetch_add(1, Relaxed);
-        sync().map_err(|cause| self.poison(self.failed("sync", name)(cause)))
+        sync().map_err(|cause| self.poison.set(self.failed("sync", name)(cause)))
     }
 
     pub(super) fn sync_folder(&self) -> Result<()> {
         self.sync("", || self.fs.sync_dir(&self.path))
     }
 
-    /// The kernel may drop the data of a failed sync, and then report success for the next one.
-    pub(super) fn poison(&self, error: Error) -> Error {
-        let error = error.with_kind(ErrorKind::Io);
-        self.failed_sync.get_or_init(|| error.clone());
-        error
-    }
-
     pub(super) fn ensure_writable(&self) -> Result<()> {
-        match self.failed_sync.get() {
-            None => Ok(()),
-            Some(cause) => {
-                Err(err!(Io, "reopen {} to write to it again, for a sync failed: {cause}", self.label))
-            }
-        }
+        self.poison.check(&self.label)
     }
 }
 

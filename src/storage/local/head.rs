@@ -1,7 +1,4 @@
 //! The head file, which is replaced in place with one write and one sync.
-//!
-//! It holds the same record twice, in different pages. A power cut leaves each copy old or new, and the newer
-//! one counts. Once a write is acknowledged both are new, so damage to either never brings the old head back.
 
 use std::{
     io,
@@ -12,73 +9,24 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Folder, Name, sector};
+use super::{Folder, Name};
 use crate::{
     error::{Error, Result, err},
     storage::{
         StoredHead, Swap,
         fs::{File, Locked, Mode, found},
+        image::{FILE_LEN, FIRST_GENERATION, Image},
     },
 };
-
-const MAGIC: sector::Magic = *b"BLKTHEAD";
-const COPIES: [usize; 2] = [0, 4096];
-const FILE_LEN: usize = COPIES[1] + sector::LEN;
-pub(super) const FIRST_GENERATION: u64 = 1;
 
 /// How often a reader looks again at something that a writer may have been in the middle of changing.
 const LOOKS: usize = 4;
 
-/// The bytes of a head file.
-pub(super) struct Image(Vec<u8>);
-
-impl Image {
-    pub(super) fn new(generation: u64, payload: &[u8]) -> Result<Self> {
-        let record = sector::encode(MAGIC, generation, payload)?;
-        let mut bytes = vec![0; FILE_LEN];
-        for at in COPIES {
-            bytes[at..][..sector::LEN].copy_from_slice(&record);
-        }
-        Ok(Self(bytes))
-    }
-
-    pub(super) fn read(file: &dyn File) -> io::Result<Self> {
-        let mut bytes = vec![0; FILE_LEN];
-        let len = file.read_at(&mut bytes, 0)?;
-        bytes.truncate(len);
-        Ok(Self(bytes))
-    }
-
-    pub(super) fn write(&self, file: &dyn File) -> io::Result<()> {
-        file.write_at(&self.0, 0)
-    }
-
-    /// Whether an interrupted first write could have left this.
-    pub(super) fn could_be_ours(&self) -> bool {
-        self.0.iter().zip(MAGIC).all(|(&byte, magic)| byte == magic || byte == 0)
-    }
-
-    fn copy(&self, at: usize) -> Option<(u64, &[u8])> {
-        sector::decode(MAGIC, self.0.get(at..)?)
-    }
-
-    fn newest(&self) -> Option<(u64, &[u8])> {
-        COPIES.into_iter().filter_map(|at| self.copy(at)).max_by_key(|copy| copy.0)
-    }
-
-    fn damaged_copy(&self) -> Option<usize> {
-        COPIES.into_iter().find(|&at| self.copy(at).is_none())
-    }
-
-    fn why_unreadable(&self) -> &'static str {
-        if self.0.is_empty() {
-            "is empty"
-        } else if COPIES.iter().any(|&at| self.0.get(at..).is_some_and(|copy| copy.starts_with(&MAGIC))) {
-            "is damaged: neither of its two copies passes its checksum"
-        } else {
-            "is not the head of a tensor, or is damaged beyond recognition"
-        }
-    }
+pub(super) fn read_image(file: &dyn File) -> io::Result<Image> {
+    let mut bytes = vec![0; FILE_LEN];
+    let len = file.read_at(&mut bytes, 0)?;
+    bytes.truncate(len);
+    Ok(Image(bytes))
 }
 
 impl Folder {
@@ -114,9 +62,10 @@ impl Folder {
 
     pub(super) fn head_damage(&self) -> Result<Option<Error>> {
         let file = self.open_head(Mode::Read)?;
+        let head = self.describe(Name::Head);
         let mut damaged = None;
         for _ in 0..LOOKS {
-            damaged = Image::read(&*file).map_err(self.failed("read", Name::Head))?.damaged_copy();
+            damaged = read_image(&*file).map_err(self.failed("read", Name::Head))?.damage(&head);
             if damaged.is_none() {
                 break;
             }
@@ -124,9 +73,7 @@ impl Folder {
                 thread::sleep(Duration::from_millis(10));
             }
         }
-        let head = self.describe(Name::Head);
-        Ok(damaged
-            .map(|at| err!(Corrupt, "the copy at byte {at} of {head} is damaged; the next commit mends it")))
+        Ok(damaged)
     }
 
     fn overwrite_head(&self, file: &dyn File, generation: u64, payload: &[u8]) -> Result<()> {
@@ -139,7 +86,7 @@ impl Folder {
             self.sync_folder()?;
         }
         // Not `Swap::Unknown`: reading the head again would show the page cache, not the disk.
-        self.sync(Name::Head, || image.write(file).and_then(|()| file.sync()))
+        self.sync(Name::Head, || file.write_at(&image.0, 0).and_then(|()| file.sync()))
             .map_err(|error| error.context("the outcome of the commit is unknown"))?;
         self.generation.store(next, Relaxed);
         Ok(())
@@ -148,7 +95,7 @@ impl Folder {
     fn newest(&self, file: &dyn File) -> Result<(u64, Bytes)> {
         let mut reason = "";
         for _ in 0..LOOKS {
-            let image = Image::read(file).map_err(self.failed("read", Name::Head))?;
+            let image = read_image(file).map_err(self.failed("read", Name::Head))?;
             if let Some((generation, payload)) = image.newest() {
                 if ![0, generation].contains(&self.generation.swap(generation, Relaxed)) {
                     // Another writer has been here, and may have reclaimed segments.

@@ -8,12 +8,13 @@ use std::{io, path::PathBuf, sync::Arc};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Folder, Name, sector};
+use super::{Folder, Name};
 use crate::{
     error::Result,
     storage::{
         Guard,
         fs::{FileSystem, Locked, Mode, found, is_denied},
+        sector,
     },
 };
 

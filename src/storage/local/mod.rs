@@ -8,7 +8,6 @@ mod head;
 mod lease;
 mod name;
 mod pool;
-mod sector;
 mod segment;
 
 use std::{
@@ -67,7 +66,7 @@ impl Storage for Local {
     }
 
     fn random(&self) -> Result<u64> {
-        self.0.fs.random().map_err(|cause| Error::io("cannot draw a random number", cause))
+        Ok(self.0.fs.random()?)
     }
 
     async fn claim(&self) -> Result<()> {

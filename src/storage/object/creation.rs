@@ -1,0 +1,153 @@
+//! Creates a tensor under a prefix so that it appears whole or not at all.
+//!
+//! Without locks, a killed creation looks just like a running one. So each writes a marker of its own, they all
+//! go ahead, and the first to put the head wins. Only then are the others' objects known to be useless.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{Error::AlreadyExists, PutMode, PutPayload};
+use tokio::runtime::Handle;
+
+use super::{
+    head::stored,
+    prefix::{HEAD, Prefix, Shared, background},
+    service::runtime,
+};
+use crate::{
+    error::{Error, Result, err},
+    exec,
+    storage::{
+        SegmentId, StoredHead,
+        fs::Maker,
+        id::random,
+        image::{FIRST_GENERATION, Image},
+    },
+};
+
+const DELETES_IN_FLIGHT: usize = 16;
+
+/// A creation in progress.
+pub(super) struct Claim {
+    marker: String,
+    /// What earlier creations had written when this one began.
+    leftovers: Vec<String>,
+    /// The names of the segments that this one has begun to upload.
+    pub segments: Vec<String>,
+    runtime: Handle,
+    maker: Maker,
+}
+
+fn is_id_with(suffix: &str, name: &str) -> bool {
+    name.strip_suffix(suffix)
+        .is_some_and(|id| id.len() == 16 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+pub(super) fn is_marker(name: &str) -> bool {
+    is_id_with(".creating", name)
+}
+
+impl Shared {
+    pub(super) async fn claim(&self) -> Result<()> {
+        self.ensure_writable()?;
+        let prefix = &self.prefix;
+        let leftovers = prefix.leftovers().await?;
+        prefix.require_conditions().await?;
+        let marker = format!("{:016x}.creating", random()?);
+        let (runtime, maker) = (runtime()?, Maker::this_process());
+        *self.claim.lock() =
+            Some(Claim { marker: marker.clone(), leftovers, segments: Vec::new(), runtime, maker });
+        prefix.put_own(&marker, PutPayload::new()).await?;
+        if !prefix.refuses(&marker, PutMode::Create).await? {
+            return Err(prefix.lacks_conditions("it replaces an object when told only to create one"));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn create_head(&self, bytes: Bytes) -> Result<StoredHead> {
+        self.ensure_writable()?;
+        let prefix = &self.prefix;
+        let image = Image::new(FIRST_GENERATION, &bytes)?;
+        // Once the put is sent the segments may be a tensor's, so no failure or drop may remove them.
+        let claim =
+            self.claim.lock().take().ok_or_else(|| prefix.occupied("is not ours to create a tensor in"))?;
+        self.syncs.fetch_add(1, Relaxed);
+        let version = match prefix.put_head(Image(image.0.clone()), PutMode::Create).await? {
+            Ok(reply) => reply.into(),
+            Err(cause) => match prefix.get_head().await? {
+                Some((present, version)) if present.0 == image.0 => version,
+                Some((present, _)) => {
+                    // A later generation might descend from our own put, whose reply was lost.
+                    if present.newest().is_some_and(|(generation, _)| generation == FIRST_GENERATION) {
+                        *self.claim.lock() = Some(claim);
+                    } else {
+                        prefix.tidy([vec![claim.marker]]).await;
+                    }
+                    return Err(prefix.occupied("already holds a tensor"));
+                }
+                None if matches!(cause, AlreadyExists { .. }) => {
+                    return Err(prefix.occupied("is where another writer is creating a tensor"));
+                }
+                None => return Err(prefix.failed("create", HEAD, &cause).context("the outcome is unknown")),
+            },
+        };
+        prefix.tidy([vec![claim.marker], claim.leftovers]).await;
+        Ok(stored(bytes, FIRST_GENERATION, version))
+    }
+}
+
+impl Prefix {
+    /// What unfinished creations wrote. Fails if the prefix holds anything else.
+    async fn leftovers(&self) -> Result<Vec<String>> {
+        let names: Vec<_> = self.list().await?.into_iter().map(|(name, _)| name).collect();
+        let is_segment = |name: &String| SegmentId::from_name(name).is_some();
+        let is_ours = |name: &String| is_segment(name) || is_marker(name) || is_id_with(".probe", name);
+        if names.iter().any(|name| name == HEAD) {
+            Err(self.occupied("already holds a tensor, or another object named head"))
+        } else if let Some(name) = names.iter().find(|name| !is_ours(name)) {
+            Err(self.occupied(&format!("is not empty: it holds {name:?}")))
+        } else if names.iter().any(is_segment) && !names.iter().any(|name| is_marker(name)) {
+            Err(self.occupied("holds the segments of a tensor whose head is missing"))
+        } else {
+            Ok(names)
+        }
+    }
+
+    fn occupied(&self, reason: &str) -> Error {
+        err!(AlreadyExists, "{} {reason}", self.label)
+    }
+
+    /// Deletes one group of objects after another. A failure stops it, and costs only space.
+    async fn tidy<const N: usize>(&self, groups: [Vec<String>; N]) {
+        for group in groups {
+            let deletes = stream::iter(group).map(|name| async move { self.delete(&name).await });
+            if let Err(error) = deletes.buffer_unordered(DELETES_IN_FLIGHT).try_collect::<()>().await {
+                tracing::warn!(%error, "objects of an unfinished creation were left behind");
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Shared {
+    /// Removes what an unfinished creation wrote. Uploads hold a reference, so none is running.
+    fn drop(&mut self) {
+        let Some(Claim { marker, segments, runtime, maker, .. }) = self.claim.get_mut().take() else {
+            return;
+        };
+        if !maker.is_this_process() {
+            return;
+        }
+        // An upload that failed may still land, and would look like the remains of a tensor without the marker.
+        let marker = self.ensure_writable().map_or(Vec::new(), |()| vec![marker]);
+        let prefix = self.prefix.clone();
+        let job = async move { prefix.tidy([segments, marker]).await };
+        if exec::on_worker() {
+            let _entered = runtime.enter();
+            exec::block_on(job);
+        } else if let Err(error) = background(runtime, job) {
+            tracing::warn!(%error, "objects of an unfinished creation were left behind");
+        }
+    }
+}

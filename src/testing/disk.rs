@@ -1,0 +1,167 @@
+//! The controls of a simulated disk.
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::MutexGuard;
+
+use super::{
+    Fault, SyncKind,
+    machine::{Machine, State},
+    media::Media,
+    process::Process,
+    rng::Rng,
+};
+use crate::{
+    error::{Error, Result},
+    storage::Location,
+};
+
+/// A disk in memory that can lose power and fail on command. Clones control the same disk.
+///
+/// Every choice that it makes, and every id of a tensor on it, comes from its seed: the same operations in the
+/// same order leave the same bytes. [`block_on`](crate::block_on) keeps that order fixed.
+///
+/// ```
+/// use blocktensor::testing::{Fault, SimDisk};
+///
+/// let disk = SimDisk::new(7);
+/// let location = disk.location("field"); // Create and open tensors here.
+/// disk.inject(25, Fault::PowerCut); // 25 more operations succeed.
+/// ```
+#[derive(Clone)]
+pub struct SimDisk(Arc<Machine>);
+
+impl SimDisk {
+    /// An empty disk.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Machine::new(Media::new(), Rng(seed))))
+    }
+
+    /// A folder on this disk. A crash ends the tensors opened there, but the location can be opened again.
+    pub fn location(&self, folder: impl AsRef<Path>) -> Location {
+        let machine = self.0.clone();
+        Location::mounted("sim", Path::new("/").join(folder), move || Arc::new(Process::start(&machine)))
+    }
+
+    /// A separate disk with the same synced and unsynced contents, whose later choices depend on `seed`.
+    ///
+    /// It has no open files, locks, waiting faults or ignored syncs, and its counters start at zero.
+    #[must_use]
+    pub fn duplicate(&self, seed: u64) -> Self {
+        let state = self.state();
+        // Not `seed` alone, which could draw again the ids that are already on the disk.
+        let rng = Rng(state.rng.clone().next() ^ Rng(seed).next().rotate_left(32));
+        Self(Arc::new(Machine::new(state.media.clone(), rng)))
+    }
+
+    /// Cuts the power and restores it.
+    ///
+    /// Any of the 512-byte sectors written since their file's last sync are lost, and so may its new length be.
+    /// So are any of the creations, renames and deletions since their folder's last sync. Then as [`Self::kill`].
+    pub fn cut_power(&self) {
+        self.0.crash(&mut self.state(), Fault::PowerCut);
+    }
+
+    /// Kills every process that uses the disk: locks are released, and existing handles fail from now on.
+    ///
+    /// Unsynced writes can still be read, and can still be lost to a later power cut.
+    pub fn kill(&self) {
+        self.0.crash(&mut self.state(), Fault::Kill);
+    }
+
+    /// Lets `skip` operations pass, then has `fault` strike, once, the first operation that it applies to.
+    pub fn inject(&self, skip: u64, fault: Fault) {
+        let mut state = self.state();
+        let from = state.operations.saturating_add(skip);
+        state.faults.push((from, fault));
+    }
+
+    /// Withdraws the faults that have not struck yet, and returns them.
+    pub fn clear_faults(&self) -> Vec<Fault> {
+        self.state().faults.drain(..).map(|(_, fault)| fault).collect()
+    }
+
+    /// From now on, syncs of these kinds and no others do nothing. A test that still passes cannot see lost data.
+    pub fn ignore_syncs(&self, kinds: impl IntoIterator<Item = SyncKind>) {
+        self.state().ignored_syncs = kinds.into_iter().collect();
+    }
+
+    /// How many file operations, reads included, tensors have asked of this disk.
+    pub fn operations(&self) -> u64 {
+        self.state().operations
+    }
+
+    /// How many power cuts and kills there have been.
+    pub fn crashes(&self) -> u64 {
+        self.state().crashes
+    }
+
+    /// The paths of everything in a folder, in order.
+    ///
+    /// # Errors
+    /// `NotFound` if there is no such folder.
+    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        self.access("list", folder.as_ref(), |media, path| {
+            Ok(media.folder_at(path)?.visible.keys().map(|name| path.join(name)).collect())
+        })
+    }
+
+    /// A file's contents.
+    ///
+    /// # Errors
+    /// `NotFound` if there is no such file.
+    pub fn read(&self, file: impl AsRef<Path>) -> Result<Vec<u8>> {
+        self.access("read", file.as_ref(), |media, path| Ok(media.file_at(path)?.visible.clone()))
+    }
+
+    /// Durably creates a file or replaces its contents. With [`Self::read`] it flips, cuts and swaps files.
+    ///
+    /// # Errors
+    /// `NotFound` if its folder does not exist.
+    pub fn write(&self, file: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
+        self.access("write", file.as_ref(), |media, path| {
+            let node = media.find(path).or_else(|_| media.create_file(path))?;
+            media.file(node)?.replace(contents.as_ref());
+            media.parent(path).map(|(folder, name)| folder.sync_name(name))
+        })
+    }
+
+    /// Durably deletes a file, or a folder and all that it holds.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none.
+    pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.access("delete", path.as_ref(), |media, path| {
+            media.unlink(path, None)?;
+            media.parent(path).map(|(folder, name)| folder.sync_name(name))
+        })
+    }
+
+    /// Reaches the files directly: nothing is counted, and no fault strikes.
+    fn access<T>(
+        &self,
+        verb: &str,
+        path: &Path,
+        call: impl FnOnce(&mut Media, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        call(&mut self.state().media, path)
+            .map_err(|cause| Error::io(format_args!("cannot {verb} {}", path.display()), cause))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+}
+
+impl fmt::Debug for SimDisk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SimDisk")
+            .field("operations", &self.operations())
+            .field("crashes", &self.crashes())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,84 @@
+//! What lies between programs and the media: open files, locks, and the faults that are waiting to strike.
+
+use std::{collections::BTreeMap, io};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{
+    Fault, SyncKind,
+    fault::Operation,
+    media::{Media, NodeId},
+    rng::Rng,
+};
+
+pub(super) struct Machine {
+    pub state: Mutex<State>,
+    pub unlocked: Condvar,
+}
+
+pub(super) struct State {
+    pub media: Media,
+    pub rng: Rng,
+    pub operations: u64,
+    /// A handle works only while this is what it was when the handle was made.
+    pub crashes: u64,
+    /// Each with the first operation that it may strike.
+    pub faults: Vec<(u64, Fault)>,
+    pub ignored_syncs: Vec<SyncKind>,
+    /// Open files, by the number of the operation that opened them.
+    pub open: BTreeMap<u64, NodeId>,
+    /// Which open file holds each lock.
+    pub locks: BTreeMap<NodeId, u64>,
+}
+
+impl Machine {
+    pub(super) fn new(media: Media, rng: Rng) -> Self {
+        let state = State {
+            media,
+            rng,
+            operations: 0,
+            crashes: 0,
+            faults: Vec::new(),
+            ignored_syncs: Vec::new(),
+            open: BTreeMap::new(),
+            locks: BTreeMap::new(),
+        };
+        Self { state: Mutex::new(state), unlocked: Condvar::new() }
+    }
+
+    /// Counts an operation of a handle from after `crashes` crashes, and fails it if a fault is due.
+    ///
+    /// A fault that lets the operation have part of its effect is left for the caller to carry out.
+    pub(super) fn begin(
+        &self,
+        crashes: u64,
+        operation: Operation,
+    ) -> io::Result<(MutexGuard<'_, State>, Option<Fault>)> {
+        let mut state = self.state.lock();
+        if state.crashes != crashes {
+            return Err(Fault::Kill.error());
+        }
+        let number = state.operations;
+        state.operations += 1;
+        let due =
+            state.faults.iter().position(|&(from, fault)| from <= number && fault.can_strike(operation));
+        match due.map(|index| state.faults.remove(index).1) {
+            partial @ (None | Some(Fault::ShortWrite | Fault::FailedSync)) => Ok((state, partial)),
+            Some(fault @ (Fault::Io | Fault::DiskFull)) => Err(fault.error()),
+            Some(fault @ (Fault::PowerCut | Fault::Kill)) => {
+                self.crash(&mut state, fault);
+                Err(fault.error())
+            }
+        }
+    }
+
+    pub(super) fn crash(&self, state: &mut State, cause: Fault) {
+        if cause == Fault::PowerCut {
+            state.media.cut_power(&mut state.rng);
+        }
+        state.crashes += 1;
+        state.open.clear();
+        state.locks.clear();
+        self.unlocked.notify_all();
+    }
+}
