@@ -119,14 +119,15 @@ pub(crate) fn abandoned() -> crate::Error {
     err!(Io, "the job was stopped before it reported, perhaps by a runtime shutdown; its outcome is unknown")
 }
 
-/// How many threads one call may keep busy from here.
-pub(crate) fn lanes() -> usize {
+/// How many threads one call may keep busy.
+pub(crate) fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
-    if on_worker() {
-        *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZero::get).min(16))
-    } else {
-        1
-    }
+    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZero::get).min(16))
+}
+
+/// How many threads a call can keep busy from here.
+pub(crate) fn lanes() -> usize {
+    if on_worker() { cores() } else { 1 }
 }
 
 /// Runs the jobs at once, each on a thread of its own, if this is a worker; otherwise one after another.

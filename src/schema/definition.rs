@@ -151,12 +151,26 @@ impl Schema {
         self
     }
 
+    /// A tensor of the same kind, type, block size and compression, with the default tile or sparse axis.
+    pub(crate) fn with_shape(&self, shape: &Shape) -> Result<Self> {
+        let schema = match self.kind() {
+            Kind::Dense => Self::dense(self.dtype, shape),
+            Kind::Sparse => Self::sparse(self.dtype, shape),
+        };
+        Ok(schema?.with_block_size(self.block_size)?.with_compression(self.compression))
+    }
+
     /// The same tensor with a first axis of length `rows`.
     pub(crate) fn with_rows(&self, rows: u64) -> Result<Self> {
         let mut lengths = Dims::from_slice(&self.shape);
         ensure!(!lengths.is_empty(), InvalidInput, "a tensor of rank 0 has no axis to resize");
         lengths[0] = rows;
         Self { shape: Shape::new(lengths)?, ..self.clone() }.checked()
+    }
+
+    /// Whether the two could be versions of one tensor.
+    pub(crate) fn differs_only_in_rows(&self, other: &Self) -> bool {
+        self == other || self.with_rows(other.shape.rows()).is_ok_and(|resized| resized == *other)
     }
 
     /// Dense or sparse.

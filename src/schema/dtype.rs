@@ -2,7 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::error::{Error, Result, err};
+use super::element::sealed::Value;
+use crate::error::{Error, Result, ensure, err};
 
 /// Calls `$callback!` with the table of element types: variant, Rust type, name.
 macro_rules! element_table {
@@ -61,7 +62,7 @@ element_table!(define_dtype);
 
 impl DType {
     /// The bits of an element of which at least one is set unless it is zero: all but the signs of floats.
-    pub(crate) const fn magnitude_mask(self) -> u128 {
+    const fn magnitude_mask(self) -> u128 {
         let all = u128::MAX >> (128 - 8 * self.width());
         match self {
             Self::F16 | Self::BF16 | Self::F32 | Self::F64 => all >> 1,
@@ -73,8 +74,38 @@ impl DType {
     /// Whether the element in `bytes` is zero. `-0.0` is, and NaN is not.
     #[inline]
     pub(crate) fn is_zero(self, bytes: &[u8]) -> bool {
-        let mask = self.magnitude_mask().to_le_bytes();
-        bytes.iter().zip(mask).all(|(byte, mask)| byte & mask == 0)
+        super::with_element!(self, T => T::decode(self, bytes) == T::default())
+    }
+
+    /// Checks that `bytes` are exactly `count` valid elements.
+    pub(crate) fn check_bytes(self, bytes: &[u8], count: u128) -> Result<()> {
+        let (found, expected) = (bytes.len(), count.saturating_mul(self.width() as u128));
+        ensure!(
+            found as u128 == expected,
+            InvalidInput,
+            "{count} elements of {self} take {expected} bytes, not {found}"
+        );
+        let is_valid = self != Self::Bool || bytes.iter().fold(0, |any, byte| any | byte) <= 1;
+        ensure!(is_valid, InvalidInput, "a bool must be the byte 0 or 1");
+        Ok(())
+    }
+
+    /// How many of the elements in `bytes` are not zero.
+    pub(crate) fn count_nonzeros(self, bytes: &[u8]) -> u64 {
+        macro_rules! count {
+            ($word:ty) => {{
+                let (words, mask) = (bytes.as_chunks().0.iter(), self.magnitude_mask() as $word);
+                // A narrow sum vectorises best, and a block is far too short to overflow it.
+                words.map(|word| u32::from(<$word>::from_le_bytes(*word) & mask != 0)).sum::<u32>().into()
+            }};
+        }
+        match self.width() {
+            1 => count!(u8),
+            2 => count!(u16),
+            4 => count!(u32),
+            8 => count!(u64),
+            _ => count!(u128),
+        }
     }
 }
 
@@ -139,6 +170,7 @@ mod tests {
     fn negative_zero_is_zero_and_nan_is_not() {
         assert!(DType::F32.is_zero(&(-0.0f32).to_le_bytes()));
         assert!(!DType::F32.is_zero(&f32::NAN.to_le_bytes()));
+        assert_eq!(DType::F32.count_nonzeros(bytemuck::bytes_of(&[-0.0, f32::NAN, 0.0, 1.0])), 2);
         assert!(!DType::I32.is_zero(&i32::MIN.to_le_bytes()));
         assert!(DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(-0.0, -0.0))));
         assert!(!DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(0.0, 1e-45))));

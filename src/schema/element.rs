@@ -44,7 +44,7 @@ pub(super) mod sealed {
     }
 }
 
-pub(super) fn check_dtype(found: DType, expected: DType) -> Result<()> {
+pub(crate) fn check_dtype(found: DType, expected: DType) -> Result<()> {
     ensure!(found == expected, InvalidInput, "the tensor holds {expected}, not {found}");
     Ok(())
 }

@@ -14,6 +14,7 @@ pub use coord::Coord;
 pub use definition::{Compression, Kind, Schema};
 pub use dtype::DType;
 pub(crate) use dtype::{with_element, with_width};
+pub(crate) use element::check_dtype;
 pub use element::{Element, Value};
 pub use scalar::Scalar;
 pub use shape::Shape;

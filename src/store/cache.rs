@@ -1,0 +1,92 @@
+//! Verified blocks and decoded index pages, kept in memory.
+//!
+//! What a pointer names never changes, so nothing here is ever invalidated.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+};
+
+use bytes::Bytes;
+use quick_cache::{OptionsBuilder, Weighter, sync};
+
+use super::{Pointer, tree::Page};
+
+/// How many recently read blocks are remembered without being kept.
+const SEEN_SLOTS: usize = 1024;
+
+/// What the cache spends on an item besides its bytes.
+const OVERHEAD: usize = 160;
+
+#[derive(Clone)]
+pub(super) enum Cached {
+    Block(Bytes),
+    Page(Arc<Page>),
+}
+
+/// A store, and a pointer into it.
+type Key = (u64, Pointer);
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Key, Cached> for BySize {
+    fn weight(&self, _: &Key, item: &Cached) -> u64 {
+        let bytes = match item {
+            Cached::Block(block) => block.len(),
+            Cached::Page(page) => size_of_val(page.entries.as_slice()),
+        };
+        (bytes + OVERHEAD) as u64
+    }
+}
+
+pub(super) struct Cache {
+    items: sync::Cache<Key, Cached, BySize>,
+    seen: Box<[AtomicU32]>,
+    next_id: AtomicU64,
+}
+
+impl Cache {
+    pub fn new(bytes: usize) -> Self {
+        let (count, weight) = (bytes / 8192 + 1, bytes as u64);
+        // An item must fit in one shard, and the largest block takes 16 MiB.
+        let shards = (bytes >> 25).clamp(1, 16);
+        let options = OptionsBuilder::new()
+            .estimated_items_capacity(count)
+            .weight_capacity(weight)
+            .shards(shards)
+            .build();
+        let items = match options {
+            Ok(options) => sync::Cache::with_options(options, BySize, Default::default(), Default::default()),
+            Err(_) => sync::Cache::with_weighter(count, weight, BySize),
+        };
+        Self { items, seen: (0..SEEN_SLOTS).map(|_| AtomicU32::new(0)).collect(), next_id: AtomicU64::new(0) }
+    }
+
+    /// A number that no other store in this cache has.
+    pub fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
+    pub fn get(&self, store: u64, pointer: &Pointer) -> Option<Cached> {
+        self.items.get(&(store, *pointer))
+    }
+
+    pub fn insert(&self, store: u64, pointer: &Pointer, item: Cached) {
+        self.items.insert((store, *pointer), item);
+    }
+
+    pub fn remove(&self, store: u64, pointer: &Pointer) {
+        self.items.remove(&(store, *pointer));
+    }
+
+    /// Notes a read of a block, and tells whether it was read a short while ago too.
+    ///
+    /// Keeping a block costs more than reading it from the operating system's cache, in fresh pages of
+    /// memory, so only blocks that come back are kept.
+    pub fn seen_before(&self, pointer: &Pointer) -> bool {
+        let hash = (pointer.checksum ^ pointer.offset).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mark = hash as u32 | 1;
+        self.seen[(hash >> 40) as usize % SEEN_SLOTS].swap(mark, Relaxed) == mark
+    }
+}

@@ -1,0 +1,85 @@
+//! Optional compression of blocks: a byte shuffle, then Zstandard.
+
+pub(super) use imp::{compress, decompress};
+
+use crate::{
+    error::{Error, Result, err},
+    schema::Compression,
+};
+
+fn unavailable() -> Error {
+    err!(Unsupported, "zstd compression needs blocktensor's feature `zstd`")
+}
+
+pub(super) fn check_available(compression: Compression) -> Result<()> {
+    if compression == Compression::None || cfg!(feature = "zstd") { Ok(()) } else { Err(unavailable()) }
+}
+
+#[cfg(not(feature = "zstd"))]
+mod imp {
+    use super::{Result, unavailable};
+
+    pub fn compress(_: &[u8], _: usize) -> Result<Option<Vec<u8>>> {
+        Err(unavailable())
+    }
+
+    pub fn decompress(_: &[u8], _: usize, _: usize) -> Result<Vec<u8>> {
+        Err(unavailable())
+    }
+}
+
+#[cfg(feature = "zstd")]
+mod imp {
+    use std::cell::RefCell;
+
+    use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_error_name};
+
+    use crate::{
+        error::{Result, ensure, err},
+        schema::with_width,
+    };
+
+    const LEVEL: i32 = 3;
+
+    thread_local! {
+        // Making a context costs more than using it on one block.
+        static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
+        static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    }
+
+    /// The compressed form of elements of `width` bytes, if it saves at least a sixteenth.
+    pub fn compress(block: &[u8], width: usize) -> Result<Option<Vec<u8>>> {
+        let shuffled = with_width!(width, W => shuffle::<W>(block));
+        let mut frame = Vec::with_capacity(compress_bound(block.len()));
+        COMPRESSOR
+            .with_borrow_mut(|context| context.compress(&mut frame, &shuffled, LEVEL))
+            .map_err(|code| err!(Io, "zstd failed: {}", get_error_name(code)))?;
+        Ok((frame.len() < block.len() - block.len() / 16).then_some(frame))
+    }
+
+    pub fn decompress(frame: &[u8], width: usize, len: usize) -> Result<Vec<u8>> {
+        let sound = width.is_power_of_two() && width <= 16 && len.is_multiple_of(width);
+        ensure!(sound, Corrupt, "{len} bytes cannot be shuffled by {width}");
+        let mut shuffled = Vec::with_capacity(len);
+        DECOMPRESSOR
+            .with_borrow_mut(|context| context.decompress(&mut shuffled, frame))
+            .map_err(|code| err!(Corrupt, "zstd refuses it: {}", get_error_name(code)))?;
+        ensure!(shuffled.len() == len, Corrupt, "it unpacks to {} bytes, expected {len}", shuffled.len());
+        Ok(with_width!(width, W => unshuffle::<W>(&shuffled)))
+    }
+
+    /// All the first bytes of the elements, then all the second ones, and so on.
+    fn shuffle<const W: usize>(block: &[u8]) -> Vec<u8> {
+        let mut shuffled = Vec::with_capacity(block.len());
+        for byte in 0..W {
+            shuffled.extend(block.as_chunks::<W>().0.iter().map(|element| element[byte]));
+        }
+        shuffled
+    }
+
+    fn unshuffle<const W: usize>(shuffled: &[u8]) -> Vec<u8> {
+        let count = shuffled.len() / W;
+        let planes: [&[u8]; W] = std::array::from_fn(|byte| &shuffled[byte * count..][..count]);
+        (0..count).map(|index| planes.map(|plane| plane[index])).collect::<Vec<_>>().into_flattened()
+    }
+}

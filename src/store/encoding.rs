@@ -1,0 +1,229 @@
+//! The primitives of every stored structure: little-endian words, LEB128 numbers and counted bytes.
+//!
+//! Decoding trusts nothing. It fails with `Corrupt`, and the caller adds which structure it was reading.
+
+use crate::error::{Error, Result, err};
+
+/// The CRC-64/XZ of `bytes`.
+pub(crate) fn checksum(bytes: &[u8]) -> u64 {
+    let mut digest = crc64fast::Digest::new();
+    digest.write(bytes);
+    digest.sum64()
+}
+
+#[cold]
+pub(crate) fn malformed(what: &str) -> Error {
+    err!(Corrupt, "malformed: {what}")
+}
+
+/// A structure with a stored form.
+pub(crate) trait Record: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+
+    fn take(input: &mut Input<'_>) -> Result<Self>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.put(&mut out);
+        out
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut input = Input(bytes);
+        let record = input.get()?;
+        input.finish()?;
+        Ok(record)
+    }
+}
+
+/// The bytes that are still to be decoded.
+pub(crate) struct Input<'a>(pub &'a [u8]);
+
+impl<'a> Input<'a> {
+    #[inline]
+    pub fn get<T: Record>(&mut self) -> Result<T> {
+        T::take(self)
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..len).ok_or_else(|| malformed("it ends early"))
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (array, rest) = self.0.split_first_chunk().ok_or_else(|| malformed("it ends early"))?;
+        self.0 = rest;
+        Ok(*array)
+    }
+
+    /// A count of things that each take at least one byte, so that it is safe to allocate for.
+    pub fn count(&mut self) -> Result<usize> {
+        let count = self.get()?;
+        if count <= self.0.len() { Ok(count) } else { Err(malformed("it counts more than it holds")) }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { Err(malformed("bytes follow its end")) }
+    }
+
+    #[inline]
+    fn number(&mut self) -> Result<u128> {
+        match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok(low.into())
+            }
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok((u32::from(low & 0x7f) | u32::from(high) << 7).into())
+            }
+            _ => self.long_number(),
+        }
+    }
+
+    fn long_number(&mut self) -> Result<u128> {
+        let mut number = 0;
+        for shift in (0..128).step_by(7) {
+            let [byte] = self.array()?;
+            if shift == 126 && byte > 3 {
+                break;
+            }
+            number |= u128::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Err(malformed("a number is out of range"))
+    }
+}
+
+macro_rules! impl_number {
+    ($($type:ty),+) => {$(
+        impl Record for $type {
+            #[inline]
+            fn put(&self, out: &mut Vec<u8>) {
+                let mut rest = *self;
+                while rest >= 0x80 {
+                    out.push(rest as u8 | 0x80);
+                    rest >>= 7;
+                }
+                out.push(rest as u8);
+            }
+
+            #[inline]
+            fn take(input: &mut Input<'_>) -> Result<Self> {
+                input.number()?.try_into().map_err(|_| malformed("a number is out of range"))
+            }
+        }
+    )+};
+}
+impl_number!(u32, u64, u128, usize);
+
+impl Record for u8 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self);
+    }
+
+    #[inline]
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        input.array().map(|[byte]| byte)
+    }
+}
+
+impl Record for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push((*self).into());
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        match input.get::<u8>()? {
+            flag @ (0 | 1) => Ok(flag == 1),
+            _ => Err(malformed("a flag is neither 0 nor 1")),
+        }
+    }
+}
+
+impl<T: Record> Record for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        self.iter().for_each(|value| value.put(out));
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        input.get::<bool>()?.then(|| input.get()).transpose()
+    }
+}
+
+impl<T: Record> Record for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        (0..input.count()?).map(|_| input.get()).collect()
+    }
+}
+
+impl<K: Record + Ord, V: Record> Record for std::collections::BTreeMap<K, V> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        for (key, value) in self {
+            key.put(out);
+            value.put(out);
+        }
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        (0..input.count()?).map(|_| Ok((input.get()?, input.get()?))).collect()
+    }
+}
+
+impl Record for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        out.extend_from_slice(self.as_bytes());
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        Self::from_utf8(input.get()?).map_err(|_| malformed("text is not UTF-8"))
+    }
+}
+
+/// Stores a struct as its fields, in the order given.
+macro_rules! record {
+    ($type:ty { $($field:ident),+ $(,)? }) => {
+        impl $crate::store::encoding::Record for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                $($crate::store::encoding::Record::put(&self.$field, out);)+
+            }
+
+            fn take(input: &mut $crate::store::encoding::Input<'_>) -> $crate::error::Result<Self> {
+                Ok(Self { $($field: input.get()?),+ })
+            }
+        }
+    };
+}
+pub(crate) use record;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_checksum_is_crc_64_xz() {
+        assert_eq!(checksum(b"123456789"), 0x995d_c9bb_df19_39fa);
+    }
+
+    #[test]
+    fn numbers_of_every_length_come_back_and_longer_ones_are_refused() -> Result<()> {
+        for number in (0..128).flat_map(|bits| [1u128 << bits, u128::MAX >> bits]) {
+            assert_eq!(u128::from_bytes(&number.to_bytes())?, number);
+        }
+        assert!(u64::from_bytes(&(1u128 << 64).to_bytes()).is_err());
+        assert!(u128::from_bytes(&[[0xff; 18].as_slice(), &[4]].concat()).is_err());
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The head: the one mutable record, which names everything else.
+
+use super::{
+    Pointer, Tree,
+    encoding::{Input, Record, malformed},
+};
+use crate::error::{Result, ensure};
+
+const MAGIC: [u8; 8] = *b"\x89BTENSOR";
+const FORMAT_VERSION: u32 = 1;
+
+/// How many of the latest updates the head remembers by id.
+const RECENT: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(super) struct Head {
+    /// Features that a writer must understand. Format 1 defines none.
+    pub writer_flags: u32,
+    /// The tensor's random id.
+    pub tensor: u128,
+    /// Counts the updates of the head, from 1.
+    pub generation: u64,
+    /// Counts the reclaiming steps. While it stands still, no segment goes.
+    pub epoch: u64,
+    /// The newest commit record.
+    pub commit: Pointer,
+    /// The commit records of all retained versions, by number.
+    pub log: Tree,
+    pub pins: Option<Pointer>,
+    /// About how long the segments are in all.
+    pub stored: u64,
+    /// How much of that the last reclaiming step found it could not free.
+    pub held: u64,
+    /// The random ids of the latest updates, newest first, by which a writer tells whether its own landed.
+    pub recent: Vec<u64>,
+}
+
+impl Head {
+    /// The head of a tensor before its first commit. It is never stored.
+    pub fn new(tensor: u128) -> Self {
+        let (commit, log, recent) = (Pointer::NOWHERE, Tree::default(), Vec::new());
+        Self {
+            writer_flags: 0,
+            tensor,
+            generation: 0,
+            epoch: 0,
+            commit,
+            log,
+            pins: None,
+            stored: 0,
+            held: 0,
+            recent,
+        }
+    }
+
+    /// Turns this into the next generation, made by update `id`.
+    pub fn succeed(&mut self, id: u64) {
+        self.generation += 1;
+        self.recent.insert(0, id);
+        self.recent.truncate(RECENT);
+    }
+
+    /// The id of the update that made `generation`, if that was recent.
+    pub fn update_id(&self, generation: u64) -> Option<u64> {
+        self.recent.get(usize::try_from(self.generation.checked_sub(generation)?).ok()?).copied()
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(crate::storage::MAX_HEAD_LEN);
+        out.extend(MAGIC);
+        out.extend([FORMAT_VERSION, 0, self.writer_flags].into_iter().flat_map(u32::to_le_bytes));
+        out.extend(self.tensor.to_le_bytes());
+        [self.generation, self.epoch, self.stored, self.held].iter().for_each(|number| number.put(&mut out));
+        self.commit.put(&mut out);
+        self.log.put(&mut out);
+        self.pins.put(&mut out);
+        self.recent.len().put(&mut out);
+        out.extend(self.recent.iter().flat_map(|id| id.to_le_bytes()));
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::take(Input(bytes)).map_err(|error| error.context("head"))
+    }
+
+    fn take(mut input: Input<'_>) -> Result<Self> {
+        ensure!(input.array()? == MAGIC, Corrupt, "it is not the head of a tensor");
+        let version = u32::from_le_bytes(input.array()?);
+        let known = version == FORMAT_VERSION;
+        ensure!(known, Unsupported, "it has format version {version}, and this build reads {FORMAT_VERSION}");
+        let reader_flags = u32::from_le_bytes(input.array()?);
+        ensure!(reader_flags == 0, Unsupported, "reading it needs newer features (flags {reader_flags:#x})");
+        let head = Self {
+            writer_flags: u32::from_le_bytes(input.array()?),
+            tensor: u128::from_le_bytes(input.array()?),
+            generation: input.get()?,
+            epoch: input.get()?,
+            stored: input.get()?,
+            held: input.get()?,
+            commit: input.get()?,
+            log: input.get()?,
+            pins: input.get()?,
+            recent: (0..input.count()?)
+                .map(|_| input.array().map(u64::from_le_bytes))
+                .collect::<Result<_>>()?,
+        };
+        // A feature that only writers must understand may have added fields.
+        if head.writer_flags == 0 {
+            input.finish()?;
+        }
+        let sound =
+            [head.generation, head.epoch, head.stored, head.held].iter().all(|&count| count < 1 << 62);
+        if sound { Ok(head) } else { Err(malformed("a counter is out of range")) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        error::ErrorKind,
+        store::{Entry, Summary},
+    };
+
+    #[test]
+    fn the_longest_head_fits_a_sector() {
+        let mut head = Head::new(u128::MAX);
+        let pointer = Pointer { offset: 1 << 47, len: 40 << 20, ..head.commit };
+        let summary =
+            Summary { blocks: u64::MAX, bytes: u64::MAX, nonzeros: u64::MAX, fingerprint: u128::MAX };
+        let key = u64::MAX.into();
+        head.log = Tree::rooted(Entry { first: key, last: key, pointer, summary }, 9);
+        (head.commit, head.pins) = (pointer, Some(pointer));
+        (head.generation, head.epoch, head.stored, head.held) = (1 << 61, 1 << 61, 1 << 61, 1 << 61);
+        (0..99).for_each(|id| head.succeed(id));
+        assert!(head.encode().len() <= crate::storage::MAX_HEAD_LEN);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let mut bytes = Head::new(7).encode();
+        bytes[8] = 2;
+        let refused = Head::decode(&bytes).unwrap_err();
+        assert_eq!(refused.kind(), ErrorKind::Unsupported);
+        assert!(refused.message().contains("format version 2"), "{refused}");
+    }
+}

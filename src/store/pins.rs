@@ -1,0 +1,118 @@
+//! What must outlive every process and not be reclaimed: tags, write sessions and the retention setting.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use super::{Backoff, Part, State, Store, encoding::record};
+use crate::{error::Result, storage::SegmentId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Pins {
+    /// How many of the newest versions are always retained. The newest is, even at 0.
+    pub keep_versions: u64,
+    /// Every version from this one on is retained, for a host database.
+    pub keep_from: Option<u64>,
+    /// Whatever else a host database records.
+    pub host: Vec<u8>,
+    pub tags: BTreeMap<String, u64>,
+    /// By the owner of their segments.
+    pub sessions: BTreeMap<u64, SessionPin>,
+    /// Segments that nothing uses, waiting out the grace period of an object store.
+    pub(super) retired: BTreeMap<SegmentId, Retirement>,
+}
+record!(Pins { keep_versions, keep_from, host, tags, sessions, retired });
+
+impl Pins {
+    /// The versions that a tag or a session names.
+    pub(super) fn pinned(&self) -> BTreeSet<u64> {
+        self.tags.values().copied().chain(self.sessions.values().map(|session| session.base)).collect()
+    }
+}
+
+/// An open write session. Its base version and its segments stay.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SessionPin {
+    pub base: u64,
+    /// In the units of [`now`]. A host's prepared transaction never expires.
+    pub expires: Option<u64>,
+    /// What a host database needs in order to resolve it after a crash.
+    pub host: Vec<u8>,
+}
+record!(SessionPin { base, expires, host });
+
+impl SessionPin {
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|expires| expires <= now())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Retirement {
+    pub since: u64,
+    /// Set by the update after which it is deleted. No commit may name it from then on.
+    pub doomed: bool,
+}
+record!(Retirement { since, doomed });
+
+/// Microseconds since 1970. Clocks label versions and end waiting periods; they never order anything.
+pub(crate) fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64)
+}
+
+impl Store {
+    /// Reads the pins of `state` from storage.
+    pub(super) async fn fetch_pins(&self, state: &State) -> Result<Arc<Pins>> {
+        let Some(pointer) = state.head.pins else { return Ok(Arc::default()) };
+        let pins = Arc::new(self.record(Part::Other("the record of tags and sessions"), &pointer).await?);
+        *self.pins.lock() = Some((pointer, Arc::clone(&pins)));
+        Ok(pins)
+    }
+
+    /// The pins of `state`.
+    pub async fn pins_of(&self, state: &State) -> Result<Arc<Pins>> {
+        let known = self.pins.lock().clone().filter(|(pointer, _)| state.head.pins == Some(*pointer));
+        match known {
+            Some((_, pins)) => Ok(pins),
+            None => self.fetch_pins(state).await,
+        }
+    }
+
+    /// The pins of the head.
+    pub async fn pins(&self) -> Result<Arc<Pins>> {
+        let mut state = self.refresh().await?;
+        loop {
+            match self.pins_of(&state).await {
+                Ok(pins) => return Ok(pins),
+                Err(error) => state = self.recover(&state.version, error).await?,
+            }
+        }
+    }
+
+    /// Changes the pins and nothing else, on a worker. `change` may be called again if it loses a race.
+    pub async fn edit_pins<T>(
+        self: &Arc<Self>,
+        mut change: impl FnMut(&mut Pins, &State) -> Result<T>,
+    ) -> Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            let mut update = self.update().await?;
+            let before = update.pins().await?;
+            let mut pins = Pins::clone(&before);
+            let outcome = change(&mut pins, &update.base)?;
+            if pins != *before {
+                // A version can only be pinned while it is still retained.
+                for number in pins.pinned().difference(&before.pinned()) {
+                    self.version(&update.base, *number).await?;
+                }
+                update.set_pins(&pins).await?;
+            }
+            if update.publish().await?.is_some() {
+                return Ok(outcome);
+            }
+            backoff.wait(self).await?;
+        }
+    }
+}

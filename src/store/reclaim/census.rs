@@ -1,0 +1,92 @@
+//! Finds which segments are in use, and how much of each.
+//!
+//! Each version is compared with the one before it, so the cost is one index plus what changed, and the
+//! memory is one counter per segment.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{
+    error::{ErrorKind, Result},
+    exec::Pace,
+    storage::SegmentId,
+    store::{Change, Diff, Pins, Pointer, Store, Tree, encoding::Record, lease::Claim},
+};
+
+#[derive(Default)]
+pub(super) struct Census {
+    /// The bytes of retained versions. Commit records, the log and the pins are left out: every step rewrites them.
+    live: HashMap<SegmentId, u64>,
+    /// Segments that a reader points into, and that must therefore stay where they are.
+    leased: HashSet<SegmentId>,
+    /// Owners that may still commit their segments.
+    owners: HashSet<u64>,
+    claims: HashSet<Claim>,
+}
+
+impl Census {
+    pub async fn take(store: &Store, retained: &[Pointer], pins: &Pins) -> Result<Self> {
+        let mut census = Self { owners: pins.sessions.keys().copied().collect(), ..Self::default() };
+        let (mut tree, mut attributes) = (Tree::default(), None);
+        for record in retained {
+            let content = store.commit_at(record).await?.content;
+            let mut count = |pointer: &Pointer| {
+                *census.live.entry(pointer.segment).or_default() += u64::from(pointer.len)
+            };
+            content.attributes.iter().filter(|&&pointer| Some(pointer) != attributes).for_each(&mut count);
+            added(store, tree, content.tree, count).await?;
+            (tree, attributes) = (content.tree, content.attributes);
+        }
+        census.add_leases(store).await?;
+        Ok(census)
+    }
+
+    /// Takes account of the leases that have not been seen yet.
+    pub async fn add_leases(&mut self, store: &Store) -> Result<()> {
+        let mut marked = Tree::default();
+        for claim in store.storage.leases().await? {
+            match Claim::from_bytes(&claim)? {
+                claim if !self.claims.insert(claim) => {}
+                Claim::Owner(owner) => self.owners.extend([owner]),
+                Claim::Version(record) => match self.mark(store, &record, marked).await {
+                    Ok(tree) => marked = tree,
+                    // A lease that came too late names what is already gone. Its holder is about to notice.
+                    Err(error) if error.kind() == ErrorKind::Corrupt => {}
+                    Err(error) => return Err(error),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    async fn mark(&mut self, store: &Store, record: &Pointer, marked: Tree) -> Result<Tree> {
+        let content = store.commit_at(record).await?.content;
+        self.leased.extend([record].into_iter().chain(&content.attributes).map(|pointer| pointer.segment));
+        added(store, marked, content.tree, |pointer| self.leased.extend([pointer.segment])).await?;
+        Ok(content.tree)
+    }
+
+    pub fn live(&self, segment: &SegmentId) -> u64 {
+        self.live.get(segment).copied().unwrap_or(0)
+    }
+
+    pub fn is_being_written(&self, segment: &SegmentId) -> bool {
+        self.owners.contains(&segment.owner)
+    }
+
+    /// Whether the segment may be deleted once it holds nothing live.
+    pub fn is_free(&self, segment: &SegmentId) -> bool {
+        !self.leased.contains(segment) && !self.is_being_written(segment)
+    }
+}
+
+/// Visits every block and page that `new` has and `old` lacks.
+async fn added(store: &Store, old: Tree, new: Tree, mut visit: impl FnMut(&Pointer) + Send) -> Result<()> {
+    let (mut diff, mut pace) = (Diff::new(old, new), Pace::default());
+    while let Some(change) = diff.next(store).await? {
+        if let Change::Added(item) = change {
+            visit(&item.entry.pointer);
+        }
+        pace.tick().await;
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Gives back the space of versions that are no longer retained.
+//!
+//! One step, under the writers' lock: choose the versions that stay, count the live bytes of each segment,
+//! copy what lives in the emptiest ones, move the head, and only then delete. It can stop anywhere; all that
+//! is left is garbage for the next step.
+
+mod census;
+mod relocate;
+mod retention;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use census::Census;
+
+use super::{
+    Backoff, Pins, State, Store, Update,
+    pins::{Retirement, now},
+};
+use crate::{error::Result, storage::SegmentId};
+
+/// Dead bytes that are never worth a step, however small the tensor.
+const SLACK: u64 = 48 << 20;
+
+/// About the most that one step copies.
+const STEP_BYTES: u64 = 64 << 20;
+
+/// How thorough a step is.
+#[derive(Clone, Copy)]
+enum Effort<'a> {
+    /// Unasked: it empties segments that are more dead than alive, and spares some history.
+    Routine,
+    /// Part of a compaction, which rewrites none but these segments, so that it ends.
+    Full(&'a HashSet<SegmentId>),
+}
+
+impl Store {
+    /// Takes one step if dead bytes have passed live ones. The commit before it stands whatever happens.
+    pub async fn reclaim_if_due(self: &Arc<Self>, parent: &State, state: &State) {
+        // The version before the newest is always spared, so its bytes are not yet dead.
+        let live = live_bytes(parent).max(live_bytes(state));
+        let allowed = live.saturating_mul(2).saturating_add(SLACK + state.head.held + state.head.held / 2);
+        if !self.has_leases() || state.head.stored <= allowed {
+            return;
+        }
+        let step = async {
+            let update = self.update().await?;
+            if update.base.head.epoch == state.head.epoch {
+                step(update, Effort::Routine).await
+            } else {
+                Ok(None)
+            }
+        };
+        if let Err(error) = step.await {
+            tracing::warn!(tensor = self.describe(), %error, "space could not be reclaimed");
+        }
+    }
+
+    /// Takes steps until nothing is left to gain.
+    pub async fn compact(self: &Arc<Self>) -> Result<()> {
+        let segments = self.storage.list_segments().await?.into_iter().map(|(segment, _)| segment).collect();
+        let mut backoff = Backoff::default();
+        // Only a later step finds that an object is unused, and a yet later one that its time is up.
+        let mut closing_steps = if self.has_leases() { 0 } else { 2 };
+        loop {
+            match step(self.update().await?, Effort::Full(&segments)).await? {
+                None => backoff.wait(self).await?,
+                Some(Progress::More) => crate::exec::yield_now().await,
+                Some(Progress::Done) if closing_steps == 0 => return Ok(()),
+                Some(Progress::Done) => closing_steps -= 1,
+            }
+        }
+    }
+}
+
+fn live_bytes(state: &State) -> u64 {
+    state.version.content.tree.summary().bytes
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    More,
+    Done,
+}
+
+/// Returns `None` if another writer moved the head first.
+#[tracing::instrument(level = "debug", name = "reclaim", skip_all)]
+async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progress>> {
+    let (store, base) = (Arc::clone(update.store()), Arc::clone(&update.base));
+    // The segment that commits share may be about to go, so this step starts another.
+    update.writer.seal().await?;
+    let mut pins = Arc::unwrap_or_clone(update.pins().await?);
+    pins.sessions.retain(|_, session| !session.has_expired());
+    // Segments before leases: a writer takes its lease before it makes a segment.
+    let segments: BTreeMap<_, _> = store.storage.list_segments().await?.into_iter().collect();
+    let retained = retention::retained(&store, &base, &pins, matches!(effort, Effort::Routine)).await?;
+    let mut census = Census::take(&store, &retained, &pins).await?;
+
+    let (victims, progress) = choose(&segments, &census, effort, store.profile.segment_len);
+    relocate::rewrite(&mut update, &retained, &victims).await?;
+    let mut unused: Vec<_> = segments
+        .keys()
+        .copied()
+        .filter(|segment| census.is_free(segment) && census.live(segment) == 0)
+        .collect();
+    match store.profile.grace {
+        None => unused.extend(victims.into_iter().filter(|segment| census.is_free(segment))),
+        Some(grace) => unused = retire(&mut pins, &unused, grace),
+    }
+    update.set_pins(&pins).await?;
+
+    let stored =
+        segments.values().sum::<u64>() - unused.iter().filter_map(|gone| segments.get(gone)).sum::<u64>();
+    let spared = store
+        .version(&base, base.version.number - 1)
+        .await
+        .ok()
+        .filter(|_| matches!(effort, Effort::Routine));
+    let live = live_bytes(&base).max(spared.map_or(0, |parent| parent.content.tree.summary().bytes));
+    update.head.epoch += 1;
+    update.head.stored = stored;
+    update.head.held =
+        if progress == Progress::Done { stored.saturating_sub(live.saturating_mul(2)) } else { 0 };
+    if update.publish().await?.is_none() {
+        return Ok(None);
+    }
+    census.add_leases(&store).await?;
+    for segment in unused.into_iter().filter(|segment| census.is_free(segment)) {
+        store.storage.delete_segment(segment).await?;
+    }
+    Ok(Some(progress))
+}
+
+/// The segments to empty in this step, emptiest first.
+fn choose(
+    segments: &BTreeMap<SegmentId, u64>,
+    census: &Census,
+    effort: Effort<'_>,
+    full_len: u64,
+) -> (HashSet<SegmentId>, Progress) {
+    // A routine step empties even what readers hold, or a steady flow of them would keep it from ever going.
+    let movable = |segment: &SegmentId| match effort {
+        Effort::Routine => census.live(segment) > 0 && !census.is_being_written(segment),
+        Effort::Full(_) => census.live(segment) > 0 && census.is_free(segment),
+    };
+    let is_small = |len: u64| len < full_len / 16;
+    let small = segments.iter().filter(|&(segment, &len)| movable(segment) && is_small(len)).count();
+    let worthwhile = |segment: &SegmentId, len: u64| {
+        let dead = len.saturating_sub(census.live(segment));
+        match effort {
+            Effort::Routine => dead > len / 2 || (is_small(len) && small > 256),
+            Effort::Full(old) => old.contains(segment) && (dead > len / 16 || (is_small(len) && small > 1)),
+        }
+    };
+    let mut candidates: Vec<_> =
+        segments.iter().filter(|&(segment, &len)| movable(segment) && worthwhile(segment, len)).collect();
+    candidates
+        .sort_by_key(|&(segment, &len)| u128::from(census.live(segment)) * 1024 / u128::from(len.max(1)));
+
+    let (mut victims, mut bytes) = (HashSet::new(), 0);
+    for (segment, _) in candidates {
+        if bytes >= STEP_BYTES {
+            return (victims, Progress::More);
+        }
+        bytes += census.live(segment);
+        victims.insert(*segment);
+    }
+    (victims, Progress::Done)
+}
+
+/// Starts the grace period of segments that are newly unused, and returns those whose period is over.
+fn retire(pins: &mut Pins, unused: &[SegmentId], grace: Duration) -> Vec<SegmentId> {
+    let now = now();
+    let retirement = |segment: &SegmentId| match pins.retired.get(segment) {
+        Some(&Retirement { since, doomed }) => {
+            Retirement { since, doomed: doomed || u128::from(now.saturating_sub(since)) >= grace.as_micros() }
+        }
+        None => Retirement { since: now, doomed: false },
+    };
+    pins.retired = unused.iter().map(|segment| (*segment, retirement(segment))).collect();
+    pins.retired.iter().filter(|(_, retirement)| retirement.doomed).map(|(segment, _)| *segment).collect()
+}

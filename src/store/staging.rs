@@ -1,0 +1,121 @@
+//! Segments written ahead of a commit, without the writers' lock.
+
+use std::sync::Arc;
+
+use super::{Store, Writer, encoding::record, lease::Claim};
+use crate::{
+    error::Result,
+    exec,
+    storage::{Guard, SegmentId},
+};
+
+/// Durable segments that no commit names yet.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Staged {
+    pub(super) segments: Vec<SegmentId>,
+    pub(super) bytes: u64,
+    /// The head's epoch before the first of them was written.
+    pub(super) epoch: u64,
+}
+record!(Staged { segments, bytes, epoch });
+
+/// The segments of one transaction. A lease keeps them from being reclaimed, and they go if it is dropped.
+pub(crate) struct Staging {
+    store: Arc<Store>,
+    owner: Option<u64>,
+    epoch: u64,
+    lease: Option<Guard>,
+    writers: Vec<Writer>,
+    /// Set once the head may name these segments; only reclaiming can then tell whether they are garbage.
+    keep: bool,
+}
+
+impl Staging {
+    /// Stages under the id of a write session, or under a new one.
+    pub fn new(store: Arc<Store>, owner: Option<u64>) -> Self {
+        let epoch = store.state().head.epoch;
+        Self { store, owner, epoch, lease: None, writers: Vec::new(), keep: false }
+    }
+
+    pub fn owner(&mut self) -> Result<u64> {
+        match self.owner {
+            Some(owner) => Ok(owner),
+            None => Ok(*self.owner.insert(self.store.random()?)),
+        }
+    }
+
+    /// One writer for each of `lanes` threads.
+    pub async fn writers(&mut self, lanes: usize) -> Result<&mut [Writer]> {
+        let owner = self.owner()?;
+        if self.lease.is_none() {
+            self.lease = Some(self.store.lease(Claim::Owner(owner)).await?);
+        }
+        while self.writers.len() < lanes {
+            self.writers.push(Writer::new(Arc::clone(&self.store), owner, None));
+        }
+        Ok(&mut self.writers[..lanes])
+    }
+
+    pub async fn writer(&mut self) -> Result<&mut Writer> {
+        Ok(&mut self.writers(1).await?[0])
+    }
+
+    /// Takes a writer out for a while. It must be [given back](Self::give_back).
+    pub async fn lend(&mut self) -> Result<Writer> {
+        self.writers(1).await?;
+        Ok(self.writers.remove(0))
+    }
+
+    pub fn give_back(&mut self, writer: Writer) {
+        self.writers.insert(0, writer);
+    }
+
+    /// Makes all that was staged readable.
+    pub async fn flush(&mut self) -> Result<()> {
+        for writer in &mut self.writers {
+            writer.flush().await?;
+        }
+        Ok(())
+    }
+
+    /// Makes all that was staged durable.
+    pub async fn sync(&mut self) -> Result<Staged> {
+        let sync = async |writer: &mut Writer| {
+            writer.seal().await?;
+            writer.sync().await
+        };
+        exec::parallel(self.writers.iter_mut().map(sync).collect()).await?;
+        Ok(Staged {
+            segments: self.writers.iter().flat_map(|writer| &writer.created).copied().collect(),
+            bytes: self.writers.iter().map(|writer| writer.appended).sum(),
+            epoch: self.epoch,
+        })
+    }
+
+    /// Call this before anything that could make the head name the segments.
+    pub fn keep(&mut self) {
+        self.keep = true;
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let segments: Vec<_> = self.writers.drain(..).flat_map(|writer| writer.created).collect();
+        // An unfinished creation cleans up after itself, and a forked child must leave its parent's files alone.
+        if self.keep
+            || segments.is_empty()
+            || self.store.check_process().is_err()
+            || !self.store.state().exists()
+        {
+            return;
+        }
+        let storage = Arc::clone(&self.store.storage);
+        // Whatever this fails to delete is found by the next reclaiming step.
+        let delete = move || {
+            for segment in segments {
+                drop(exec::block_on(storage.delete_segment(segment)));
+            }
+        };
+        if exec::on_worker() { delete() } else { drop(exec::detach(delete)) }
+    }
+}

@@ -1,0 +1,96 @@
+//! Holds the editor, the cursor and the diff to a `BTreeMap`.
+
+use std::collections::BTreeMap;
+
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use super::*;
+use crate::{
+    Budget, DType, Location, Schema,
+    exec::block_on,
+    store::{Staging, Store},
+};
+
+async fn blocks(store: &Store, old: Tree, new: Tree) -> Result<Vec<(bool, Entry)>> {
+    let (mut diff, mut blocks) = (Diff::new(old, new), Vec::new());
+    while let Some(change) = diff.next(store).await? {
+        let (Change::Added(item) | Change::Removed(item)) = change;
+        match item.height {
+            0 => blocks.push((matches!(change, Change::Added(_)), item.entry)),
+            _ => assert!(store.page_damage(&item).await.is_none()),
+        }
+    }
+    Ok(blocks)
+}
+
+#[test]
+fn random_edits_agree_with_a_map_and_keep_the_tree_shallow() -> Result<()> {
+    block_on(async {
+        let store =
+            Store::create(&Location::memory(), Budget::default(), Schema::sparse(DType::U8, [])?).await?;
+        let mut staging = Staging::new(store.clone(), None);
+        let writer = staging.writer().await?;
+        let (mut rng, mut model, mut tree) = (StdRng::seed_from_u64(1), BTreeMap::new(), Tree::default());
+        for round in 0..60 {
+            let (before, old, mut editor) = (model.clone(), tree, Editor::new(tree));
+            let (mut key, reach) = (rng.random_range(0..8_000u128), [2, 20, 3000][round % 3]);
+            while key < 12_000 {
+                if rng.random_bool(0.1) {
+                    let end = key + rng.random_range(1..reach * 2);
+                    editor.remove(writer, key..end).await?;
+                    model.extract_if(key..end, |_, _| true).for_each(drop);
+                    key = end;
+                } else {
+                    let entry = Entry::block(key..key + 1, writer.append(&[1]).await?, 1, key);
+                    editor.insert(writer, entry).await?;
+                    model.insert(key, entry);
+                }
+                key += rng.random_range(1..reach);
+            }
+            tree = editor.finish(writer).await?;
+            writer.flush().await?;
+
+            assert_eq!(tree.summary().blocks, model.len() as u64);
+            assert!(tree.0.is_none_or(|root| root.height <= 3));
+            let mut replayed = before;
+            for (added, entry) in blocks(&store, old, tree).await? {
+                let previous =
+                    if added { replayed.insert(entry.first, entry) } else { replayed.remove(&entry.first) };
+                assert_eq!(previous, (!added).then_some(entry));
+            }
+            assert_eq!(replayed, model);
+            let mut cursor = Cursor::new(tree);
+            for key in (0..50).map(|_| rng.random_range(0..12_100)) {
+                assert_eq!(cursor.find(&store, key).await?.as_ref(), model.get(&key));
+                assert_eq!(
+                    cursor.seek(&store, key).await?.as_ref(),
+                    model.range(key..).next().map(|at| at.1)
+                );
+                assert_eq!(
+                    cursor.seek_back(&store, key).await?.as_ref(),
+                    model.range(..=key).last().map(|at| at.1)
+                );
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_tree_that_grows_one_block_at_a_time_has_full_pages() -> Result<()> {
+    block_on(async {
+        let store =
+            Store::create(&Location::memory(), Budget::default(), Schema::sparse(DType::U8, [])?).await?;
+        let mut staging = Staging::new(store.clone(), None);
+        let (writer, mut tree) = (staging.writer().await?, Tree::default());
+        for key in 0..640 {
+            let (mut editor, pointer) = (Editor::new(tree), writer.append(&[1]).await?);
+            editor.insert(writer, Entry::block(key..key + 1, pointer, 1, key)).await?;
+            tree = editor.finish(writer).await?;
+            writer.flush().await?;
+        }
+        let root = tree.0.unwrap();
+        assert_eq!((root.height, store.page(&root.entry, 1).await?.entries.len()), (2, 10));
+        Ok(())
+    })
+}
