@@ -1,0 +1,79 @@
+//! Maps coordinates to tiles. This is arithmetic only.
+
+use crate::schema::{Dims, MAX_BLOCK_SIZE, Shape};
+
+pub(super) struct Grid {
+    pub tile: Dims,
+    /// The length of each axis. The first has no end.
+    lengths: Dims,
+    /// The tiles along each axis.
+    pub counts: Dims,
+    /// The elements in a tile that is not clipped.
+    pub volume: usize,
+    /// Whether no tile is clipped.
+    is_even: bool,
+}
+
+impl Grid {
+    /// A position is a tile's key, followed by this many bits for the row-major offset inside the tile.
+    pub const OFFSET_BITS: u32 = MAX_BLOCK_SIZE.ilog2();
+
+    pub fn new(shape: &Shape, tile: &[u64]) -> Self {
+        let mut lengths: Dims = shape.iter().map(|&len| len.max(1)).collect();
+        lengths.iter_mut().take(1).for_each(|rows| *rows = u64::MAX);
+        let counts = lengths.iter().zip(tile).map(|(len, &side)| len.div_ceil(side)).collect();
+        let is_even = lengths.iter().zip(tile).skip(1).all(|(len, side)| len % side == 0);
+        Self { tile: tile.into(), lengths, counts, volume: tile.iter().product::<u64>() as usize, is_even }
+    }
+
+    pub fn offset(position: u128) -> usize {
+        position as usize & (MAX_BLOCK_SIZE - 1)
+    }
+
+    /// The side, after clipping, of the tile with this index along `axis`.
+    #[inline]
+    pub fn side(&self, axis: usize, index: u64) -> u64 {
+        let side = self.tile[axis];
+        if axis == 0 { side } else { side.min(self.lengths[axis] - index * side) }
+    }
+
+    /// The key of the tile with these indices.
+    pub fn key(&self, indices: &[u64]) -> u128 {
+        indices.iter().zip(&self.counts).fold(0, |key, (index, count)| key * count + index).into()
+    }
+
+    pub fn position(&self, coord: &[u64]) -> u128 {
+        let (mut key, mut offset) = (0, 0);
+        for (axis, &index) in coord.iter().enumerate() {
+            let (tile, within) = (index / self.tile[axis], index % self.tile[axis]);
+            key = key * self.counts[axis] + tile;
+            offset = offset * self.side(axis, tile) + within;
+        }
+        u128::from(key) << Self::OFFSET_BITS | u128::from(offset)
+    }
+
+    /// The first coordinate and the sides of a tile.
+    pub fn tile_of(&self, key: u128) -> (Dims, Dims) {
+        let (mut origin, mut sides, mut rest) = (self.tile.clone(), self.tile.clone(), key as u64);
+        for axis in (0..self.tile.len()).rev() {
+            let index = if axis == 0 { rest } else { rest % self.counts[axis] };
+            (origin[axis], sides[axis]) = (index.saturating_mul(self.tile[axis]), self.side(axis, index));
+            rest /= self.counts[axis];
+        }
+        (origin, sides)
+    }
+
+    /// The elements in a tile.
+    pub fn len(&self, key: u128) -> usize {
+        if self.is_even { self.volume } else { self.tile_of(key).1.iter().product::<u64>() as usize }
+    }
+
+    pub fn unravel(&self, position: u128, coord: &mut [u64]) {
+        let (origin, sides) = self.tile_of(position >> Self::OFFSET_BITS);
+        let mut offset = Self::offset(position) as u64;
+        for axis in (0..coord.len()).rev() {
+            coord[axis] = origin[axis].saturating_add(offset % sides[axis]);
+            offset /= sides[axis];
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Copies between one tile and a buffer.
+
+use smallvec::SmallVec;
+
+use crate::{
+    layout::{Elements, Strided},
+    schema::{Dims, with_width},
+};
+
+/// Evenly spaced elements of a tile, and of a buffer. Steps count elements.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub count: usize,
+    pub tile_step: usize,
+    pub buffer_step: isize,
+}
+
+/// Offsets in the tile, each with its offset in the buffer.
+type List = SmallVec<[(usize, isize); 2]>;
+
+/// The part of one tile that a view selects: the product of some lists and some loops.
+pub(super) struct Patch {
+    pub key: u128,
+    /// The elements in the tile.
+    pub len: usize,
+    tile_start: usize,
+    buffer_start: isize,
+    lists: SmallVec<[List; 1]>,
+    loops: Dims<Loop>,
+}
+
+impl Patch {
+    pub fn new(key: u128, len: usize, buffer_start: isize, loops: Dims<Loop>) -> Self {
+        Self { key, len, tile_start: 0, buffer_start, lists: SmallVec::new(), loops }
+    }
+
+    pub fn add_loop(&mut self, tile_start: usize, buffer_start: isize, along: Loop) {
+        self.tile_start += tile_start;
+        self.buffer_start += buffer_start;
+        self.loops.extend((along.count > 1).then_some(along));
+    }
+
+    pub fn add_list(&mut self, points: impl Iterator<Item = (usize, isize)>) {
+        self.lists.push(points.collect());
+    }
+
+    /// Whether it selects the whole tile.
+    pub fn is_whole(&self) -> bool {
+        let distinct = |list: &List| {
+            let mut offsets: Vec<_> = list.iter().map(|&(offset, _)| offset).collect();
+            offsets.sort_unstable();
+            offsets.dedup();
+            offsets.len()
+        };
+        self.loops.iter().map(|along| along.count).chain(self.lists.iter().map(distinct)).product::<usize>()
+            == self.len
+    }
+
+    /// Copies from the tile to the buffer.
+    pub fn scatter(self, tile: &[u8], buffer: &mut [u8], width: usize) {
+        with_width!(width, W => {
+            let (tile, buffer) = (tile.as_chunks::<W>().0, buffer.as_chunks_mut::<W>().0);
+            self.for_each_run(true, |from, to, Loop { count, tile_step, buffer_step }| match (tile_step, buffer_step) {
+                (1, 1) => buffer[to as usize..][..count].copy_from_slice(&tile[from..][..count]),
+                (1.., 1) => {
+                    let slots = buffer[to as usize..][..count].iter_mut();
+                    slots.zip(tile[from..].chunks(tile_step)).for_each(|(slot, values)| *slot = values[0]);
+                }
+                _ => (0..count).for_each(|at| buffer[(to + at as isize * buffer_step) as usize] = tile[from + at * tile_step]),
+            });
+        });
+    }
+
+    /// Copies from the buffer to the tile. Where an index repeats, the last wins.
+    pub fn gather(self, values: &Strided<'_>, tile: &mut [u8], width: usize) {
+        with_width!(width, W => {
+            let (tile, buffer) = (tile.as_chunks_mut::<W>().0, values.bytes.as_chunks::<W>().0);
+            self.for_each_run(true, |to, from, Loop { count, tile_step, buffer_step }| match (tile_step, buffer_step) {
+                (1, 1) => tile[to..][..count].copy_from_slice(&buffer[from as usize..][..count]),
+                (1, 0) => tile[to..][..count].fill(buffer[from as usize]),
+                _ => (0..count).for_each(|at| tile[to + at * tile_step] = buffer[(from + at as isize * buffer_step) as usize]),
+            });
+        });
+    }
+
+    /// Appends the selected elements as edits, given the position of the tile's first element.
+    pub fn list(self, values: &Strided<'_>, origin: u128, edits: &mut Elements) {
+        let width = edits.width;
+        self.for_each_run(false, |to, from, Loop { count, tile_step, buffer_step }| {
+            edits.positions.extend((0..count).map(|at| origin + (to + at * tile_step) as u128));
+            match buffer_step {
+                1 => edits.values.extend_from_slice(&values.bytes[from as usize * width..][..count * width]),
+                _ => (0..count)
+                    .for_each(|at| edits.values.extend(values.at(from + at as isize * buffer_step, width))),
+            }
+        });
+    }
+
+    /// Calls `run` with the start in the tile, the start in the buffer and the innermost loop.
+    ///
+    /// The tile is in the processor's cache and the buffer is not, so copies follow the buffer's order.
+    #[inline]
+    fn for_each_run(mut self, in_buffer_order: bool, mut run: impl FnMut(usize, isize, Loop)) {
+        if in_buffer_order {
+            self.loops.sort_by_key(|along| std::cmp::Reverse(along.buffer_step.unsigned_abs()));
+        }
+        let mut inner = self.loops.pop().unwrap_or(Loop { count: 1, tile_step: 1, buffer_step: 1 });
+        while let Some(outer) = self.loops.last()
+            && outer.tile_step == inner.count * inner.tile_step
+            && outer.buffer_step == inner.count as isize * inner.buffer_step
+        {
+            inner.count *= outer.count;
+            self.loops.pop();
+        }
+        walk(&self.lists, &self.loops, self.tile_start, self.buffer_start, &mut |tile, buffer| {
+            run(tile, buffer, inner)
+        });
+    }
+}
+
+fn walk(lists: &[List], loops: &[Loop], tile: usize, buffer: isize, visit: &mut impl FnMut(usize, isize)) {
+    let steps = |along: Loop| {
+        (0..along.count)
+            .map(move |at| (tile + at * along.tile_step, buffer + at as isize * along.buffer_step))
+    };
+    match (lists, loops) {
+        ([list, lists @ ..], _) => {
+            list.iter().for_each(|&(t, b)| walk(lists, loops, tile + t, buffer + b, visit))
+        }
+        ([], []) => visit(tile, buffer),
+        ([], [last]) => steps(*last).for_each(|(tile, buffer)| visit(tile, buffer)),
+        ([], [outer, loops @ ..]) => {
+            steps(*outer).for_each(|(tile, buffer)| walk(&[], loops, tile, buffer, visit))
+        }
+    }
+}

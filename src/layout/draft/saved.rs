@@ -1,0 +1,90 @@
+//! A draft whose data is durable in segments, and whose description can travel to another process.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Draft, Resize};
+use crate::{
+    error::{Result, ensure, err},
+    layout::Region,
+    store::{Cursor, Entry, Staged, Tree, encoding::record},
+    transform::Transform,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct SavedDraft {
+    /// As the JSON of their transforms.
+    clears: Vec<String>,
+    blocks: Tree,
+    edits: Vec<Entry>,
+    /// The lowest indices written, then the highest.
+    hull: Option<Vec<u64>>,
+    resize: Option<Resize>,
+    /// As JSON.
+    attributes: BTreeMap<String, Option<String>>,
+    staged: Staged,
+}
+record!(SavedDraft { clears, blocks, edits, hull, resize, attributes, staged });
+record!(Resize { rows, least });
+
+impl Draft {
+    /// Makes the draft durable. Its segments stay from now on, for as long as their owner is pinned.
+    pub async fn save(&mut self) -> Result<SavedDraft> {
+        let writer = self.staging.writer().await?;
+        self.blocks.shelve(self.layout.schema(), writer).await?;
+        let edits = self.edits.save(writer).await?;
+        let staged = self.staging.sync().await?;
+        self.staging.keep();
+        let json = |(name, value): (&String, &Option<serde_json::Value>)| {
+            (name.clone(), value.as_ref().map(ToString::to_string))
+        };
+        Ok(SavedDraft {
+            clears: self.clears.iter().map(|region| region.view.to_json()).collect(),
+            blocks: self.blocks.shelf,
+            edits,
+            hull: self.hull.as_ref().map(|(low, high)| [&low[..], &high[..]].concat()),
+            resize: self.resize,
+            attributes: self.attributes.iter().map(json).collect(),
+            staged,
+        })
+    }
+
+    /// Adds all that `saved` writes. Where this draft writes too, the two must agree.
+    pub async fn adopt(&mut self, saved: &SavedDraft) -> Result<()> {
+        let shape = self.layout.schema().shape().clone();
+        let fits =
+            |found: &[u64]| found.len() == shape.rank() && found.iter().skip(1).eq(shape.iter().skip(1));
+        for json in &saved.clears {
+            let view = Transform::from_json(json)?;
+            ensure!(fits(view.source_shape()), InvalidInput, "a change set does not fit shape {shape}");
+            self.clears.extend(Region::of(&*self.layout, &view)?.map(Arc::new));
+        }
+        if let Some(hull) = &saved.hull {
+            let (low, high) = hull.split_at(hull.len() / 2);
+            let inside = (1..high.len().min(shape.rank())).all(|axis| high[axis] < shape[axis]);
+            let sound = hull.len() == 2 * shape.rank()
+                && inside
+                && low.iter().zip(high).all(|(low, high)| low <= high);
+            ensure!(sound, InvalidInput, "a change set does not fit shape {shape}");
+            self.touch(low, high);
+        }
+        for (name, json) in &saved.attributes {
+            let value = json.as_deref().map(serde_json::from_str).transpose();
+            let value =
+                value.map_err(|cause| err!(InvalidInput, "a change set has a bad attribute: {cause}"))?;
+            self.attributes.insert(name.clone(), value);
+        }
+        self.resize = self.resize.or(saved.resize);
+        self.edits.adopt(&saved.edits).await?;
+        self.adopted.push(saved.staged.clone());
+        if self.blocks.is_empty() {
+            self.blocks.shelf = saved.blocks;
+            return Ok(());
+        }
+        let (mut shelf, mut next) = (Cursor::new(saved.blocks), 0);
+        while let Some(key) = self.blocks.adopt(&self.store, &mut shelf, next).await? {
+            self.blocks.shelve(self.layout.schema(), self.staging.writer().await?).await?;
+            next = key;
+        }
+        Ok(())
+    }
+}

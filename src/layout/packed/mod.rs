@@ -1,0 +1,151 @@
+//! The stored form of a sorted run of elements: sparse blocks, and chunks of buffered edits.
+//!
+//! Elements go in groups of 128 behind a directory, so that a point or a row decodes one group and not the
+//! block. The first position is not stored here; whatever points at the run holds it.
+
+mod numbers;
+mod values;
+
+use std::ops::Range;
+
+use numbers::GROUP;
+
+use super::Elements;
+use crate::{
+    error::Result,
+    schema::{DType, MAX_BLOCK_SIZE},
+    store::encoding::{Input, Record, malformed},
+};
+
+/// Packs a part of a strictly ascending batch that is not empty.
+pub(super) fn pack(dtype: DType, elements: &Elements, range: Range<usize>) -> Vec<u8> {
+    let mut out = Vec::with_capacity(range.len() * 3 + 16);
+    let mut groups = Vec::with_capacity(range.len() * 3);
+    range.len().put(&mut out);
+    let mut previous = elements.positions[range.start];
+    for start in range.clone().step_by(GROUP) {
+        let (members, before) = (start..range.end.min(start + GROUP), groups.len());
+        numbers::put_positions(&elements.positions[members.clone()], &mut groups);
+        values::put(dtype, elements.values_of(members), &mut groups);
+        (elements.positions[start] - previous).put(&mut out);
+        (groups.len() - before).put(&mut out);
+        previous = elements.positions[start];
+    }
+    out.extend_from_slice(&groups);
+    out
+}
+
+/// The first position of each group, and where its bytes end.
+type Directory = smallvec::SmallVec<[(u128, usize); 32]>;
+
+/// A packed run whose directory has been read.
+pub(super) struct Packed<'a> {
+    dtype: DType,
+    count: usize,
+    last: u128,
+    directory: Directory,
+    groups: &'a [u8],
+}
+
+impl<'a> Packed<'a> {
+    /// Reads the directory of a run whose first and last positions are known.
+    pub fn open(dtype: DType, first: u128, last: u128, bytes: &'a [u8]) -> Result<Self> {
+        let mut input = Input(bytes);
+        let count: usize = input.get()?;
+        if !(1..=MAX_BLOCK_SIZE).contains(&count) {
+            return Err(malformed("its count of elements is out of range"));
+        }
+        let mut directory = Directory::new();
+        let (mut position, mut end) = (first, 0usize);
+        for _ in 0..count.div_ceil(GROUP) {
+            position = position.saturating_add(input.get()?);
+            end = end.saturating_add(input.get()?);
+            directory.push((position, end));
+        }
+        if position > last || end != input.0.len() || directory[0].0 != first {
+            return Err(malformed("its directory does not describe it"));
+        }
+        Ok(Self { dtype, count, last, directory, groups: input.0 })
+    }
+
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub fn groups(&self) -> usize {
+        self.directory.len()
+    }
+
+    /// The only group that could hold `position`.
+    pub fn group_of(&self, position: u128) -> usize {
+        self.directory.partition_point(|&(first, _)| first <= position).saturating_sub(1)
+    }
+
+    /// The first position past a group.
+    pub fn group_end(&self, group: usize) -> u128 {
+        self.directory.get(group + 1).map_or(self.last + 1, |&(first, _)| first)
+    }
+
+    /// Appends the elements of one group.
+    pub fn unpack_group(&self, group: usize, out: &mut Elements) -> Result<()> {
+        let (first, end) = self.directory[group];
+        let start = group.checked_sub(1).map_or(0, |before| self.directory[before].1);
+        let count = (self.count - group * GROUP).min(GROUP);
+        let mut input = Input(&self.groups[start..end]);
+        let last = numbers::take_positions(&mut input, first, count, &mut out.positions)?;
+        if last >= self.group_end(group) || (group + 1 == self.groups() && last != self.last) {
+            return Err(malformed("a group leaves its range of positions"));
+        }
+        values::take(self.dtype, &mut input, count, &mut out.values)?;
+        input.finish()
+    }
+
+    /// Appends all the elements.
+    pub fn unpack(&self, out: &mut Elements) -> Result<()> {
+        out.positions.reserve(self.count);
+        out.values.reserve(self.count * out.width);
+        (0..self.groups()).try_for_each(|group| self.unpack_group(group, out))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    fn round_trip(dtype: DType, elements: &Elements) -> Result<usize> {
+        let bytes = pack(dtype, elements, 0..elements.len());
+        let mut back = Elements::new(dtype.width());
+        Packed::open(dtype, elements.positions[0], elements.positions[elements.len() - 1], &bytes)?
+            .unpack(&mut back)?;
+        assert_eq!(back, *elements, "{dtype}");
+        Ok(bytes.len())
+    }
+
+    #[test]
+    fn any_gaps_and_any_bits_come_back() -> Result<()> {
+        let mut rng = StdRng::seed_from_u64(2);
+        for gap_bits in 0..=118 {
+            for &dtype in DType::ALL {
+                let (mut elements, mut position) = (Elements::new(dtype.width()), 0);
+                let mask = [u128::MAX, 3, 0xff80_ff80_ff80_ff80, 0xc7c0_0000][gap_bits % 4];
+                for _ in 0..rng.random_range(1..300) {
+                    position += rng.random_range(1..=1u128 << gap_bits);
+                    let bits = rng.random::<u128>() & if dtype == DType::Bool { 1 } else { mask };
+                    elements.push(position, &bits.to_le_bytes());
+                }
+                round_trip(dtype, &elements)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_full_run_of_small_counts_takes_bits_not_bytes() -> Result<()> {
+        let mut elements = Elements::new(4);
+        (0..4096u16).for_each(|at| elements.push(at.into(), &f32::from(1 + at % 4).to_le_bytes()));
+        assert!(round_trip(DType::F32, &elements)? < 4096 * 3 / 8);
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Packs the numbers of one group at one width.
+
+use bitpacking::{BitPacker, BitPacker4x};
+
+use crate::{
+    error::Result,
+    store::encoding::{Input, Record, malformed},
+};
+
+/// The elements in a full group.
+pub(super) const GROUP: usize = BitPacker4x::BLOCK_LEN;
+
+/// Stores up to a group of numbers, each under `2^width`. A short group is too rare to pack, and takes LEB128.
+pub(super) fn put(numbers: &[u32], width: u8, out: &mut Vec<u8>) {
+    if numbers.len() == GROUP {
+        let start = out.len();
+        out.resize(start + BitPacker4x::compressed_block_size(width), 0);
+        BitPacker4x::new().compress(numbers, &mut out[start..], width);
+    } else if width > 0 {
+        numbers.iter().for_each(|number| number.put(out));
+    }
+}
+
+/// Fills `numbers`, which hold zeros. `width` is at most 32.
+pub(super) fn take(input: &mut Input<'_>, width: u8, numbers: &mut [u32]) -> Result<()> {
+    if numbers.len() == GROUP {
+        BitPacker4x::new().decompress(
+            input.bytes(BitPacker4x::compressed_block_size(width))?,
+            numbers,
+            width,
+        );
+    } else if width > 0 {
+        for number in numbers {
+            *number = input.get()?;
+        }
+    }
+    Ok(())
+}
+
+/// Stores the gaps before ascending positions, 32 bits at a time. The first gap is 0.
+pub(super) fn put_positions(positions: &[u128], out: &mut Vec<u8>) {
+    let gaps = || positions.windows(2).map(|pair| pair[1] - pair[0] - 1);
+    let mut plane = [0; GROUP];
+    let mut any = 0;
+    for (slot, gap) in plane[1..].iter_mut().zip(gaps()) {
+        *slot = gap as u32;
+        any |= gap;
+    }
+    let width = (u128::BITS - any.leading_zeros()) as u8;
+    out.push(width);
+    for shift in (0..width).step_by(32) {
+        if shift > 0 {
+            plane[1..].iter_mut().zip(gaps()).for_each(|(slot, gap)| *slot = (gap >> shift) as u32);
+        }
+        put(&plane[..positions.len()], (width - shift).min(32), out);
+    }
+}
+
+/// Appends `count` positions that start at `first`, and returns the last.
+pub(super) fn take_positions(
+    input: &mut Input<'_>,
+    first: u128,
+    count: usize,
+    out: &mut Vec<u128>,
+) -> Result<u128> {
+    let overflow = || malformed("a gap is out of range");
+    let width: u8 = input.get()?;
+    let mut plane = [0; GROUP];
+    if width <= 32 {
+        take(input, width, &mut plane[..count])?;
+        let mut offset = 0;
+        out.push(first);
+        out.extend(plane[1..count].iter().map(|&gap| {
+            offset += u64::from(gap) + 1;
+            first.wrapping_add(offset.into())
+        }));
+        return first.checked_add(offset.into()).ok_or_else(overflow);
+    }
+    if width > 128 {
+        return Err(overflow());
+    }
+    let mut gaps = [0u128; GROUP];
+    for shift in (0..width).step_by(32) {
+        take(input, (width - shift).min(32), &mut plane[..count])?;
+        gaps.iter_mut().zip(plane).for_each(|(gap, bits)| *gap |= u128::from(bits) << shift);
+    }
+    let mut position = first;
+    out.push(first);
+    for &gap in &gaps[1..count] {
+        position = position.checked_add(gap).and_then(|before| before.checked_add(1)).ok_or_else(overflow)?;
+        out.push(position);
+    }
+    Ok(position)
+}

@@ -1,0 +1,119 @@
+//! Merges sorted runs, a batch at a time, with at most one chunk of each in memory.
+
+use std::{collections::VecDeque, ops::Range, sync::Arc};
+
+use super::{Chunk, Run, Runs};
+use crate::{
+    error::Result,
+    layout::{Duplicates, Elements, Layout, elements::Disorder, packed::Packed},
+    store::Store,
+};
+
+/// How many stored chunks are fetched together.
+const READ_AHEAD: usize = 64;
+
+/// Gives strictly ascending elements.
+pub(crate) struct Merge {
+    store: Arc<Store>,
+    layout: Arc<dyn Layout>,
+    rule: Duplicates,
+    positions: Range<u128>,
+    lanes: Vec<Lane>,
+}
+
+/// What is left of one run.
+struct Lane {
+    loaded: Elements,
+    used: usize,
+    chunks: VecDeque<Chunk>,
+    /// How many of the chunks have been fetched ahead.
+    fetched: usize,
+}
+
+impl Merge {
+    pub(super) fn new(owner: &Runs, runs: &[Run], positions: Range<u128>, newest: Elements) -> Self {
+        let lane = |run: &Run| {
+            let start = run.chunks.partition_point(|chunk| chunk.last < positions.start);
+            let chunks =
+                run.chunks[start..].iter().take_while(|chunk| chunk.first < positions.end).cloned().collect();
+            Lane { loaded: Elements::new(newest.width), used: 0, chunks, fetched: 0 }
+        };
+        let mut lanes: Vec<_> = runs.iter().map(lane).collect();
+        lanes.push(Lane { loaded: newest, used: 0, chunks: VecDeque::new(), fetched: 0 });
+        lanes.retain(Lane::has_more);
+        let (store, layout) = (Arc::clone(&owner.store), Arc::clone(&owner.layout));
+        Self { store, layout, rule: owner.rule, positions, lanes }
+    }
+
+    /// The next batch, which is not empty.
+    pub async fn next(&mut self) -> Result<Option<Elements>> {
+        while !self.lanes.is_empty() {
+            // No run has anything before this but what is loaded or in its next chunk.
+            let chunk_ends =
+                self.lanes.iter().filter_map(|lane| lane.chunks.front()).map(|chunk| chunk.last + 1);
+            let end = chunk_ends.fold(self.positions.end, u128::min);
+            let (mut batch, mut sources) = (Elements::new(self.layout.width()), 0);
+            for lane in &mut self.lanes {
+                let before = batch.len();
+                lane.take(self.positions.start..end, &mut batch);
+                if lane.chunks.front().is_some_and(|chunk| chunk.first < end) {
+                    lane.load(&self.store, &*self.layout).await?;
+                    lane.take(self.positions.start..end, &mut batch);
+                }
+                sources += usize::from(batch.len() > before);
+            }
+            self.lanes.retain(|lane| end < self.positions.end && lane.has_more());
+            if sources > 1 {
+                batch.sort(Disorder::Runs);
+                batch.combine(self.rule, &*self.layout)?;
+            }
+            if sources > 0 {
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next batch, with at least `count` elements unless it is the last.
+    pub async fn next_at_least(&mut self, count: usize) -> Result<Option<Elements>> {
+        let Some(mut batch) = self.next().await? else { return Ok(None) };
+        while batch.len() < count
+            && let Some(more) = self.next().await?
+        {
+            batch.append(more);
+        }
+        Ok(Some(batch))
+    }
+}
+
+impl Lane {
+    fn has_more(&self) -> bool {
+        self.used < self.loaded.len() || !self.chunks.is_empty()
+    }
+
+    fn take(&mut self, positions: Range<u128>, batch: &mut Elements) {
+        let start = self.loaded.seek(self.used, positions.start);
+        let end = self.loaded.seek(start, positions.end);
+        if start == 0 && end == self.loaded.len() && batch.is_empty() {
+            *batch = self.loaded.take();
+        } else {
+            batch.extend(&self.loaded, start..end);
+            self.used = end;
+        }
+    }
+
+    async fn load(&mut self, store: &Store, layout: &(dyn Layout + 'static)) -> Result<()> {
+        if self.fetched == 0 && store.is_remote() {
+            self.fetched = READ_AHEAD;
+            store
+                .prefetch(&self.chunks.iter().take(READ_AHEAD).filter_map(Chunk::entry).collect::<Vec<_>>())
+                .await?;
+        }
+        self.fetched = self.fetched.saturating_sub(1);
+        let Some(chunk) = self.chunks.pop_front() else { return Ok(()) };
+        self.loaded.clear();
+        self.used = 0;
+        Packed::open(layout.dtype(), chunk.first, chunk.last, &chunk.bytes(store).await?)?
+            .unpack(&mut self.loaded)
+    }
+}

@@ -1,0 +1,120 @@
+//! Elements that wait for their turn, as sorted runs that spill to disk when memory is short.
+
+mod chunk;
+mod merge;
+mod sorter;
+
+use std::{ops::Range, sync::Arc};
+
+use chunk::{Chunk, Scratch};
+pub(crate) use merge::Merge;
+pub(crate) use sorter::Sorter;
+
+use super::{Duplicates, Elements, Layout};
+use crate::{
+    error::Result,
+    exec::Pace,
+    store::{Entry, Reservation, Store, Writer},
+};
+
+/// How many runs of one tier are merged into one of the next. It bounds the memory of every merge.
+const FAN_IN: usize = 64;
+
+/// Strictly ascending elements.
+struct Run {
+    /// How many merges its elements have been through.
+    tier: u8,
+    chunks: Vec<Chunk>,
+}
+
+/// Runs in the order in which they came. Where they share a position, `rule` decides.
+pub(super) struct Runs {
+    store: Arc<Store>,
+    layout: Arc<dyn Layout>,
+    rule: Duplicates,
+    runs: Vec<Run>,
+    held: Reservation,
+    scratch: Scratch,
+}
+
+impl Runs {
+    pub fn new(store: &Arc<Store>, layout: &Arc<dyn Layout>, rule: Duplicates) -> Self {
+        let (store, layout, held) = (Arc::clone(store), Arc::clone(layout), store.budget().reservation());
+        Self { store, layout, rule, runs: Vec::new(), held, scratch: Scratch::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Adds strictly ascending elements.
+    pub async fn push(&mut self, elements: &Elements) -> Result<()> {
+        self.push_chunks(Chunk::pack(self.layout.dtype(), elements)).await
+    }
+
+    async fn push_chunks(&mut self, chunks: Vec<Chunk>) -> Result<()> {
+        self.place(chunks, 0, true)?;
+        while let Some(start) = self.runs.len().checked_sub(FAN_IN)
+            && let tier = self.runs[start].tier
+            && self.runs[start..].iter().all(|run| run.tier == tier)
+        {
+            let runs = self.runs.split_off(start);
+            let mut merge = Merge::new(self, &runs, 0..u128::MAX, Elements::new(self.layout.width()));
+            drop(runs);
+            let (mut pace, mut extends) = (Pace::default(), false);
+            while let Some(elements) = merge.next_at_least(chunk::ELEMENTS).await? {
+                self.place(Chunk::pack(self.layout.dtype(), &elements), tier + 1, extends)?;
+                extends = true;
+                pace.tick().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a run of `chunks`, or, if it `may_extend` the last run and they follow it, makes that longer.
+    fn place(&mut self, chunks: Vec<Chunk>, tier: u8, may_extend: bool) -> Result<()> {
+        let Some(first) = chunks.first().map(|chunk| chunk.first) else { return Ok(()) };
+        self.held.grow(chunks.iter().map(Chunk::held_bytes).sum());
+        match self.runs.last_mut() {
+            Some(run) if may_extend && run.chunks.last().is_some_and(|end| end.last < first) => {
+                run.chunks.extend(chunks)
+            }
+            _ => self.runs.push(Run { tier, chunks }),
+        }
+        if self.held.is_over() { self.spill() } else { Ok(()) }
+    }
+
+    /// Moves every chunk out of memory. Call it on a worker.
+    pub fn spill(&mut self) -> Result<()> {
+        for run in &mut self.runs {
+            // Chunks are only added at the end of a run, so those still in memory are its last.
+            let held = run.chunks.iter().rev().take_while(|chunk| chunk.held_bytes() > 0).count();
+            let start = run.chunks.len() - held;
+            run.chunks[start..].iter_mut().try_for_each(|chunk| self.scratch.spill(&self.store, chunk))?;
+        }
+        self.held.release();
+        Ok(())
+    }
+
+    /// The elements within `positions`, in order. Those in `newest` count as the last run.
+    pub fn merge(&self, positions: Range<u128>, newest: Elements) -> Merge {
+        Merge::new(self, &self.runs, positions, newest)
+    }
+
+    /// Stores the merged elements in segments, as one run.
+    pub async fn save(&self, writer: &mut Writer, newest: Elements) -> Result<Vec<Entry>> {
+        let (mut merge, mut entries) = (self.merge(0..u128::MAX, newest), Vec::new());
+        while let Some(elements) = merge.next_at_least(chunk::ELEMENTS).await? {
+            for chunk in Chunk::pack(self.layout.dtype(), &elements) {
+                let pointer = writer.append(&chunk.bytes(&self.store).await?).await?;
+                entries.push(Entry::block(chunk.first..chunk.last + 1, pointer, 0, 0));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Adds a run that [`Self::save`] stored.
+    pub async fn adopt(&mut self, entries: &[Entry]) -> Result<()> {
+        self.push_chunks(entries.iter().map(Chunk::stored).collect()).await
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds the stored blocks of a region, seeking past whatever lies outside it.
+
+use std::sync::Arc;
+
+use super::{Elements, Region, Source};
+use crate::{
+    error::Result,
+    exec::Pace,
+    store::{Cursor, Entry, Reuse},
+};
+
+/// The elements in the first batch. A small read ends with it, and it is quick enough for any thread.
+const FIRST_BATCH: u64 = 1 << 15;
+
+/// Goes through a region in storage order, in batches that grow to the budget's size.
+pub(super) struct Scan {
+    pub source: Source,
+    pub region: Arc<Region>,
+    cursor: Cursor,
+    /// The first key that has not been passed; `None` at the end.
+    next: Option<u128>,
+    batch: u64,
+}
+
+impl Scan {
+    pub fn new(source: Source, region: Arc<Region>) -> Self {
+        Self { cursor: Cursor::new(source.tree), source, region, next: Some(0), batch: 0 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.next.is_none()
+    }
+
+    /// Whether the latest batch was the first, which is all there is to a small read.
+    pub fn reuse(&self) -> Reuse {
+        if self.batch <= FIRST_BATCH { Reuse::Likely } else { Reuse::Unlikely }
+    }
+
+    /// The next block that may hold a part of the region.
+    pub async fn next_entry(&mut self) -> Result<Option<Entry>> {
+        let mut pace = Pace::default();
+        while let Some(keys) = self.next.take().and_then(|next| self.region.keys.next_run(next))
+            && let Some(entry) = self.cursor.seek(&self.source.store, keys.start).await?
+        {
+            if entry.first < keys.end {
+                self.next = Some(entry.last + 1);
+                return Ok(Some(entry));
+            }
+            self.next = Some(entry.first);
+            pace.tick().await;
+        }
+        Ok(None)
+    }
+
+    /// The next batch of such blocks.
+    pub async fn next_entries(&mut self) -> Result<Vec<Entry>> {
+        let (store, layout) = (&self.source.store, &self.source.layout);
+        let most = Elements::fitting(store.budget().batch_bytes(), layout.width()) as u64;
+        let (growth, block_size) =
+            (if store.is_remote() { 64 } else { 4 }, layout.schema().block_size() as u64);
+        self.batch = (self.batch * growth).max(FIRST_BATCH).min(most);
+        let (mut entries, mut elements) = (Vec::new(), 0);
+        while elements < self.batch
+            && let Some(entry) = self.next_entry().await?
+        {
+            // Tiny blocks cost a read each, however little they hold.
+            elements += block_size.max(256);
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+
+    /// The elements of the next batch of blocks that may lie in the region, block by block.
+    pub async fn next_elements(&mut self) -> Result<Vec<Elements>> {
+        let entries = self.next_entries().await?;
+        let (layout, bounds) = (&self.source.layout, &self.region.bounds);
+        let mut blocks = vec![Elements::new(layout.width()); entries.len()];
+        let decode = |index: usize, block: &[u8]| {
+            layout.decode(&entries[index], block, Some(bounds), &mut blocks[index])
+        };
+        self.source.store.visit(&entries, self.reuse(), decode).await?;
+        Ok(blocks)
+    }
+}
