@@ -1,0 +1,217 @@
+//! Many workers write, and one commit publishes it all.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{Core, Tensor, Transaction, commit::Commit};
+use crate::{
+    error::{ErrorKind, Result, ensure, err},
+    exec::{self, Pace},
+    layout::{Draft, Overlap, SavedDraft},
+    schema::Value,
+    store::{
+        SessionPin,
+        encoding::{Record, checksum, record},
+        now,
+    },
+};
+
+/// How long a change set that was prepared outside a session can wait for its commit.
+const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// An open invitation to write change sets over one version, which stays until the session ends.
+///
+/// It is a small ticket that can be sent to other processes and machines. It ends when its change sets are
+/// committed, when it is aborted, or when its time is up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Session {
+    tensor: u128,
+    id: u64,
+    base: u64,
+}
+record!(Session { tensor, id, base });
+
+/// A prepared transaction. Its data is durable beside the tensor; this is a small description of it.
+#[derive(Clone, Debug)]
+pub struct ChangeSet {
+    session: Session,
+    draft: SavedDraft,
+}
+record!(ChangeSet { session, draft });
+
+macro_rules! serialisable {
+    ($type:ty, $magic:literal, $name:literal) => {
+        impl $type {
+            /// A form that can be stored or sent, with a checksum.
+            pub fn to_bytes(&self) -> Vec<u8> {
+                let mut bytes = $magic.to_vec();
+                self.put(&mut bytes);
+                bytes.extend(checksum(&bytes).to_le_bytes());
+                bytes
+            }
+
+            /// Reads what [`Self::to_bytes`] wrote.
+            ///
+            /// # Errors
+            /// `InvalidInput` if the bytes are anything else.
+            pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+                let checked =
+                    bytes.split_last_chunk().filter(|(body, sum)| checksum(body).to_le_bytes() == **sum);
+                let body = checked.and_then(|(body, _)| body.strip_prefix($magic));
+                let body =
+                    body.ok_or_else(|| err!(InvalidInput, "the bytes are not {}, or are damaged", $name))?;
+                Record::from_bytes(body)
+                    .map_err(|error| error.context($name).with_kind(ErrorKind::InvalidInput))
+            }
+        }
+    };
+}
+serialisable!(Session, b"BTSESSION1", "a write session");
+serialisable!(ChangeSet, b"BTCHANGES1", "a change set");
+
+impl Session {
+    /// The number of the version that its transactions begin on.
+    pub fn version(&self) -> u64 {
+        self.base
+    }
+}
+
+impl ChangeSet {
+    /// The session that it belongs to.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Core {
+    async fn open_session(&self, id: u64, base: Option<u64>, lifetime: Duration) -> Result<Session> {
+        let expires = Some(now().saturating_add(lifetime.as_micros().try_into().unwrap_or(u64::MAX)));
+        self.store
+            .edit_pins(|pins, state| {
+                let base = base.unwrap_or(state.version.number);
+                pins.sessions.insert(id, SessionPin { base, expires, host: Vec::new() });
+                Ok(Session { tensor: self.store.tensor_id(), id, base })
+            })
+            .await
+    }
+
+    async fn check_open(&self, sessions: impl Iterator<Item = &Session>) -> Result<()> {
+        let pins = self.store.pins().await?;
+        for session in sessions {
+            ensure!(
+                session.tensor == self.store.tensor_id(),
+                InvalidInput,
+                "the session is not one of {}",
+                self.location
+            );
+            let is_open = pins.sessions.get(&session.id).is_some_and(|pin| !pin.has_expired());
+            ensure!(is_open, Outdated, "the write session has expired, or has already been committed");
+        }
+        Ok(())
+    }
+
+    /// One draft that writes all that `changes` do.
+    async fn merged(&self, changes: impl IntoIterator<Item = &ChangeSet>) -> Result<Draft> {
+        let mut draft = Draft::new(&self.store, &self.layout, None);
+        for change in changes {
+            draft.adopt(&change.draft).await?;
+        }
+        Ok(draft)
+    }
+
+    async fn commit_changes(&self, changes: Vec<ChangeSet>) -> Result<u64> {
+        let sessions: BTreeMap<_, _> =
+            changes.iter().map(|change| (change.session.id, &change.session)).collect();
+        self.check_open(sessions.values().copied()).await?;
+        let (schema, mut drafts, mut pace) =
+            (self.newest().content.schema.clone(), Vec::<Draft>::new(), Pace::default());
+        for change in &changes {
+            let mut draft = self.merged([change]).await?;
+            for earlier in &mut drafts {
+                draft.check_apart(earlier, &schema, Overlap::IfEqual).await?;
+            }
+            drafts.push(draft);
+            pace.tick().await;
+        }
+        drop(drafts);
+
+        let mut commit = Commit::unconditional(Box::new(self.merged(&changes).await?));
+        commit.sessions.extend(sessions.keys());
+        let mut by_base = BTreeMap::<u64, Vec<&ChangeSet>>::new();
+        changes.iter().for_each(|change| by_base.entry(change.session.base).or_default().push(change));
+        let is_one_base = by_base.len() == 1;
+        for (base, changes) in by_base {
+            let part = if is_one_base { None } else { Some(self.merged(changes).await?) };
+            commit.bases.push((self.store.hold(Some(base)).await?, part));
+        }
+        commit.run(self).await
+    }
+}
+
+impl<T: Value> Tensor<T> {
+    /// Opens a write session over the newest version, for up to `lifetime`.
+    ///
+    /// Each worker calls [`Self::begin_in`] and [`Transaction::prepare`], without any lock or commit, and one
+    /// process passes all the change sets to [`Self::commit_changes`].
+    pub async fn open_session(&self, lifetime: Duration) -> Result<Session> {
+        let core = Arc::clone(&self.core);
+        exec::offload(async move { core.open_session(core.store.random()?, None, lifetime).await }).await
+    }
+
+    /// Starts a transaction on the session's version. It ends with [`Transaction::prepare`].
+    ///
+    /// # Errors
+    /// `Outdated` if the session has ended; `InvalidInput` if it is another tensor's.
+    pub async fn begin_in(&self, session: &Session) -> Result<Transaction<T>> {
+        let (core, session) = (Arc::clone(&self.core), session.clone());
+        exec::offload(async move {
+            core.check_open(std::iter::once(&session)).await?;
+            let base = core.store.hold(Some(session.base)).await?;
+            Ok(Transaction::isolated(core, base, Some(session.id)))
+        })
+        .await
+    }
+
+    /// Ends a session and gives up its change sets. It is no error if it has already ended.
+    pub async fn abort_session(&self, session: &Session) -> Result<()> {
+        let id = session.id;
+        self.edit_pins(move |_, pins| {
+            pins.sessions.remove(&id);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Commits change sets as one version, all or nothing, ends their sessions, and returns the version's number.
+    ///
+    /// They may overlap where they write the same values, as a task and its retry do.
+    ///
+    /// # Errors
+    /// `Conflict` if two of them give an element different values, or another writer has changed what one of them
+    /// writes; `Outdated` if a session has ended.
+    pub async fn commit_changes(&self, changes: impl IntoIterator<Item = ChangeSet>) -> Result<u64> {
+        let (core, changes) = (Arc::clone(&self.core), changes.into_iter().collect());
+        exec::offload(async move { core.commit_changes(changes).await }).await
+    }
+}
+
+impl<T: Value> Transaction<T> {
+    /// Makes the writes durable without committing them, for [`Tensor::commit_changes`] here or elsewhere.
+    ///
+    /// Unless it began in a session, it opens one of its own that lasts for 24 hours.
+    ///
+    /// # Errors
+    /// `Outdated` if a compaction has dropped the version on which it began.
+    pub async fn prepare(mut self) -> Result<ChangeSet> {
+        let mut draft = self.take_draft()?;
+        exec::offload(async move {
+            let Self { core, base, session, .. } = self;
+            let saved = draft.save().await?;
+            let session = match session {
+                Some(id) => Session { tensor: core.store.tensor_id(), id, base: base.number },
+                None => core.open_session(draft.staging().owner()?, Some(base.number), LIFETIME).await?,
+            };
+            Ok(ChangeSet { session, draft: saved })
+        })
+        .await
+    }
+}

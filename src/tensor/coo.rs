@@ -1,0 +1,123 @@
+//! Elements as coordinate columns.
+
+use std::{fmt, marker::PhantomData};
+
+use ndarray::ArrayView2;
+
+use crate::{
+    error::{Result, ensure},
+    layout::Coordinates,
+    schema::{Coord, DType, Dims, Element, Value, check_dtype},
+};
+
+/// Elements as one column of indices for each axis, and one of values: the "COO" form of SciPy.
+///
+/// Those that come from a read are nonzeros, in row-major order.
+#[derive(Clone)]
+pub struct Coo<T> {
+    dtype: DType,
+    rank: usize,
+    arrays: Coordinates,
+    element: PhantomData<T>,
+}
+
+impl<T: Value> Coo<T> {
+    pub(super) fn of(dtype: DType, rank: usize, mut arrays: Coordinates) -> Self {
+        if dtype == DType::Bool {
+            bytemuck::cast_slice_mut(&mut arrays.values)
+                .iter_mut()
+                .for_each(|byte: &mut u8| *byte = u8::from(*byte != 0));
+        }
+        Self { dtype, rank, arrays, element: PhantomData }
+    }
+
+    /// Copies columns of indices, and the little-endian bytes of as many values.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the lengths differ, or `dtype` is not `T`.
+    pub fn from_bytes(dtype: DType, columns: &[impl AsRef<[u64]>], values: &[u8]) -> Result<Self> {
+        T::FIXED.map_or(Ok(()), |wanted| check_dtype(wanted, dtype))?;
+        let count = values.len() / dtype.width();
+        dtype.check_bytes(values, count as u128)?;
+        check_lengths(columns, count)?;
+        let mut arrays = Coordinates::zeroed(0, count, dtype.width())?;
+        arrays.indices = columns.iter().map(AsRef::as_ref).collect::<Vec<_>>().concat();
+        bytemuck::cast_slice_mut(&mut arrays.values)[..values.len()].copy_from_slice(values);
+        Ok(Self::of(dtype, columns.len(), arrays))
+    }
+
+    /// The type of the values.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.arrays.count
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The indices on each axis.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &[u64]> + Clone {
+        (0..self.rank).map(|axis| &self.arrays.indices[axis * self.len()..][..self.len()])
+    }
+
+    /// All the columns, as an array of shape `(rank, len)`.
+    #[expect(
+        clippy::expect_used,
+        clippy::missing_panics_doc,
+        reason = "the indices are allocated with this shape"
+    )]
+    pub fn coords(&self) -> ArrayView2<'_, u64> {
+        ArrayView2::from_shape((self.rank, self.len()), &self.arrays.indices)
+            .expect("one column for each axis")
+    }
+
+    /// The values' little-endian bytes, aligned for their type.
+    pub fn value_bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.arrays.values)[..self.len() * self.dtype.width()]
+    }
+
+    /// The elements one by one.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Coord, T)> {
+        (0..self.len()).map(|index| self.element(index))
+    }
+
+    pub(super) fn element(&self, index: usize) -> (Coord, T) {
+        let (coord, width) =
+            (self.columns().map(|column| column[index]).collect::<Dims>(), self.dtype.width());
+        (Coord(coord), T::decode(self.dtype, &self.value_bytes()[index * width..][..width]))
+    }
+}
+
+impl<T: Element> Coo<T> {
+    /// Copies columns of indices, and as many values.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the lengths differ.
+    pub fn new(columns: &[impl AsRef<[u64]>], values: &[T]) -> Result<Self> {
+        Self::from_bytes(T::DTYPE, columns, bytemuck::cast_slice(values))
+    }
+
+    /// The values.
+    pub fn values(&self) -> &[T] {
+        bytemuck::checked::cast_slice(self.value_bytes())
+    }
+}
+
+pub(super) fn check_lengths(columns: &[impl AsRef<[u64]>], count: usize) -> Result<()> {
+    for (axis, len) in columns.iter().map(|column| column.as_ref().len()).enumerate() {
+        ensure!(len == count, InvalidInput, "there are {len} indices for axis {axis}, and {count} values");
+    }
+    Ok(())
+}
+
+impl<T: Value> fmt::Debug for Coo<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,121 @@
+//! Creating and opening.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
+
+use super::{Core, Tensor, Transaction};
+use crate::{
+    error::Result,
+    exec,
+    schema::{Schema, Value, check_dtype},
+    storage::Location,
+    store::{Budget, Store},
+};
+
+/// How a handle works. Nothing here is stored with the tensor.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    budget: Option<Budget>,
+}
+
+impl Options {
+    /// Sets the limits on memory and open files. By default each handle has a [`Budget`] of its own.
+    #[must_use]
+    pub fn with_budget(mut self, budget: Budget) -> Self {
+        self.budget = Some(budget);
+        self
+    }
+}
+
+impl<T: Value> Tensor<T> {
+    /// Creates a tensor of zeros, at a cost that does not depend on its size.
+    ///
+    /// # Errors
+    /// `AlreadyExists` if the location holds anything; `InvalidInput` if the schema's type is not `T`.
+    pub async fn create(location: impl Into<Location>, schema: Schema) -> Result<Self> {
+        Self::create_with(location, schema, Options::default()).await
+    }
+
+    /// Like [`Self::create`], with options.
+    pub async fn create_with(
+        location: impl Into<Location>,
+        schema: Schema,
+        options: Options,
+    ) -> Result<Self> {
+        Self::build(location, schema, options).await?.finish().await
+    }
+
+    /// Starts a tensor that appears only when it has been filled and [finished](NewTensor::finish).
+    ///
+    /// # Errors
+    /// As for [`Self::create`].
+    #[tracing::instrument(level = "debug", name = "create", skip_all)]
+    pub async fn build(
+        location: impl Into<Location>,
+        schema: Schema,
+        options: Options,
+    ) -> Result<NewTensor<T>> {
+        let location = location.into();
+        T::FIXED.map_or(Ok(()), |wanted| check_dtype(wanted, schema.dtype()))?;
+        let create = async move {
+            let store = Store::create(&location, options.budget.unwrap_or_default(), schema).await?;
+            Ok(Core::new(store, location))
+        };
+        let tensor = Self::new(exec::offload(create).await?);
+        Ok(NewTensor(Transaction::unconditional(Arc::clone(&tensor.core))?, tensor))
+    }
+
+    /// Opens a tensor, at a cost that does not depend on its size.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none; `InvalidInput` if its type is not `T`; `Unsupported` for a newer format.
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::open_with(location, Options::default()).await
+    }
+
+    /// Like [`Self::open`], with options.
+    #[tracing::instrument(level = "debug", name = "open", skip_all)]
+    pub async fn open_with(location: impl Into<Location>, options: Options) -> Result<Self> {
+        let location = location.into();
+        let open = async move {
+            Ok(Core::new(Store::open(&location, options.budget.unwrap_or_default()).await?, location))
+        };
+        let core = exec::offload(open).await?;
+        core.check_type::<T>()?;
+        Ok(Self::new(core))
+    }
+}
+
+/// A tensor that is being filled, through the methods of [`Transaction`].
+///
+/// Nobody sees it until it is finished. If it is dropped, or its process is killed, there is no tensor, and the
+/// location can be used again.
+#[derive(Debug)]
+pub struct NewTensor<T: Value>(Transaction<T>, Tensor<T>);
+
+impl<T: Value> NewTensor<T> {
+    /// Makes the tensor appear, whole and durable.
+    ///
+    /// # Errors
+    /// `AlreadyExists` if another one got there first.
+    pub async fn finish(self) -> Result<Tensor<T>> {
+        self.0.commit().await?;
+        Ok(self.1)
+    }
+}
+
+impl<T: Value> Deref for NewTensor<T> {
+    type Target = Transaction<T>;
+
+    fn deref(&self) -> &Transaction<T> {
+        &self.0
+    }
+}
+
+impl<T: Value> DerefMut for NewTensor<T> {
+    fn deref_mut(&mut self) -> &mut Transaction<T> {
+        &mut self.0
+    }
+}

@@ -1,0 +1,255 @@
+//! Versions: finding, naming, restoring and keeping them.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    fmt,
+    str::FromStr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use super::{Core, Snapshot, Stream, Tensor, commit, stream};
+use crate::{
+    error::{Result, ensure, err},
+    exec,
+    schema::{Shape, Value},
+    store::{Backoff, Pins, Version},
+};
+
+/// Names a version, by number or by tag. Parsed from text, digits are a number and anything else is a tag.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Revision {
+    /// The version with this number.
+    Version(u64),
+    /// The version with this tag.
+    Tag(String),
+}
+
+impl From<u64> for Revision {
+    fn from(number: u64) -> Self {
+        Self::Version(number)
+    }
+}
+
+impl From<&str> for Revision {
+    fn from(tag: &str) -> Self {
+        Self::Tag(tag.to_owned())
+    }
+}
+
+impl From<String> for Revision {
+    fn from(tag: String) -> Self {
+        Self::Tag(tag)
+    }
+}
+
+impl FromStr for Revision {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(text.parse().map_or_else(|_| text.into(), Self::Version))
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Version(number) => number.fmt(f),
+            Self::Tag(tag) => tag.fmt(f),
+        }
+    }
+}
+
+/// One line of a tensor's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CommitInfo {
+    /// The number of the version that the commit made.
+    pub version: u64,
+    /// When it was made, by its writer's clock. Only numbers give the order.
+    pub time: SystemTime,
+    /// The tensor's shape after it.
+    pub shape: Shape,
+    /// How many elements were not zero after it.
+    pub nonzeros: u64,
+}
+
+impl CommitInfo {
+    pub(super) fn of(version: &Version) -> Self {
+        Self {
+            version: version.number,
+            time: SystemTime::UNIX_EPOCH + Duration::from_micros(version.time),
+            shape: version.content.schema.shape().clone(),
+            nonzeros: version.content.tree.summary().nonzeros,
+        }
+    }
+}
+
+impl Core {
+    fn resolve(&self, revision: &Revision, pins: &Pins) -> Result<u64> {
+        match revision {
+            Revision::Version(number) => Ok(*number),
+            Revision::Tag(tag) => pins
+                .tags
+                .get(tag)
+                .copied()
+                .ok_or_else(|| err!(NotFound, "{} has no tag {tag:?}", self.location)),
+        }
+    }
+
+    /// The newest retained version with a number of at most `number`.
+    pub(super) async fn version_until(&self, number: u64) -> Result<Option<Arc<Version>>> {
+        let mut state = self.store.state();
+        loop {
+            match self.store.version_until(&state, number).await {
+                Err(error) => state = self.store.recover(&state.version, error).await?,
+                found => return found,
+            }
+        }
+    }
+}
+
+impl<T: Value> Tensor<T> {
+    /// Holds the newest version.
+    pub async fn snapshot(&self) -> Result<Snapshot<T>> {
+        self.hold(None).await
+    }
+
+    /// Holds an earlier version.
+    ///
+    /// # Errors
+    /// `NotFound` if there never was one; `Outdated` if it is no longer retained.
+    pub async fn snapshot_at(&self, revision: impl Into<Revision>) -> Result<Snapshot<T>> {
+        match revision.into() {
+            Revision::Version(number) => self.hold(Some(number)).await,
+            tag => self.hold(Some(self.core.resolve(&tag, &*self.core.store.pins().await?)?)).await,
+        }
+    }
+
+    async fn hold(&self, number: Option<u64>) -> Result<Snapshot<T>> {
+        let core = Arc::clone(&self.core);
+        exec::offload(async move { Ok(Snapshot::new(Arc::clone(&core), core.store.hold(number).await?)) })
+            .await
+    }
+
+    /// The commits of the retained versions, newest first.
+    pub fn log(&self) -> Stream<CommitInfo> {
+        stream::unfold((Arc::clone(&self.core), u64::MAX), async |(core, until): (Arc<Core>, u64)| {
+            if until == u64::MAX {
+                core.store.refresh().await?;
+            }
+            let version = core.version_until(until).await?.filter(|version| version.number > 0);
+            Ok(version.map(|version| (CommitInfo::of(&version), (core, version.number - 1))))
+        })
+    }
+
+    /// The tags, and the version that each names.
+    pub async fn tags(&self) -> Result<BTreeMap<String, u64>> {
+        Ok(self.core.store.pins().await?.tags.clone())
+    }
+
+    /// Names a version, which then stays until the tag is removed.
+    ///
+    /// # Errors
+    /// `AlreadyExists` if the tag names another version; `NotFound` or `Outdated` if the version is not there;
+    /// `InvalidInput` for a name that is empty, a number, longer than 255 bytes, or has a control character.
+    pub async fn tag(&self, name: &str, revision: impl Into<Revision>) -> Result<()> {
+        let is_text = (1..=255).contains(&name.len()) && !name.contains(char::is_control);
+        ensure!(is_text, InvalidInput, "tag {name:?} must be 1 to 255 bytes of printable text");
+        ensure!(
+            name.parse::<u64>().is_err(),
+            InvalidInput,
+            "tag {name:?} would be taken for a version's number"
+        );
+        let (name, revision) = (name.to_owned(), revision.into());
+        self.edit_pins(move |core, pins| {
+            let number = core.resolve(&revision, pins)?;
+            let tagged = *pins.tags.entry(name.clone()).or_insert(number);
+            ensure!(tagged == number, AlreadyExists, "tag {name:?} already names version {tagged}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Removes a tag.
+    ///
+    /// # Errors
+    /// `NotFound` if there is no such tag.
+    pub async fn remove_tag(&self, name: &str) -> Result<()> {
+        let name = name.to_owned();
+        self.edit_pins(move |core, pins| {
+            core.resolve(&name.as_str().into(), pins)?;
+            pins.tags.remove(&name);
+            Ok(())
+        })
+        .await
+    }
+
+    /// How many of the newest versions are sure to be retained. It is 1 unless it has been set.
+    pub async fn keep_versions(&self) -> Result<u64> {
+        Ok(self.core.store.pins().await?.keep_versions.max(1))
+    }
+
+    /// Retains the newest `count` versions from now on, for every process. `u64::MAX` retains them all.
+    ///
+    /// An untagged version beyond those stays until [`Self::compact`], or until dead bytes outweigh live ones.
+    ///
+    /// # Errors
+    /// `InvalidInput` for 0.
+    pub async fn set_keep_versions(&self, count: u64) -> Result<()> {
+        ensure!(
+            count > 0,
+            InvalidInput,
+            "the newest version is always kept, so the count must be at least 1"
+        );
+        self.edit_pins(move |_, pins| {
+            pins.keep_versions = count;
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn edit_pins(
+        &self,
+        change: impl Fn(&Core, &mut Pins) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let core = Arc::clone(&self.core);
+        exec::offload(async move { core.store.edit_pins(|pins, _| change(&core, pins)).await }).await
+    }
+
+    /// Makes a new version with the values, shape and attributes of an earlier one, and returns its number.
+    ///
+    /// # Errors
+    /// `NotFound` or `Outdated` if that version is not there.
+    pub async fn restore(&self, revision: impl Into<Revision>) -> Result<u64> {
+        let (core, revision) = (Arc::clone(&self.core), revision.into());
+        exec::offload(async move {
+            let mut backoff = Backoff::default();
+            loop {
+                let mut update = core.store.update().await?;
+                let pins = update.pins().await?;
+                commit::check_unreserved(&pins)?;
+                let old = core.store.version(&update.base, core.resolve(&revision, &pins)?).await?;
+                update.commit(old.content.clone(), None).await?;
+                if let Some(number) = commit::publish(update).await? {
+                    return Ok(number);
+                }
+                backoff.wait(&core.store).await?;
+            }
+        })
+        .await
+    }
+
+    /// Gives back now all the space that no retained version, tag, snapshot or open write needs.
+    ///
+    /// It works in bounded steps, between which other writers get their turn, and can be stopped at any time. On
+    /// an object store it is the only thing that deletes, and only what an earlier call retired a grace period ago.
+    #[tracing::instrument(level = "debug", skip_all)]
+    pub async fn compact(&self) -> Result<()> {
+        let store = Arc::clone(&self.core.store);
+        store.check_process()?;
+        exec::offload(async move { store.compact().await }).await
+    }
+}

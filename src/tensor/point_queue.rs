@@ -1,0 +1,106 @@
+//! Lets single writes that wait together share one commit, and so its syncs.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::{Core, commit::Commit};
+use crate::{
+    error::Result,
+    exec,
+    layout::Draft,
+    schema::{Coord, MAX_WIDTH},
+};
+
+/// How often a write is queued if the task that took it is dropped before it answers.
+const ATTEMPTS: usize = 3;
+
+#[derive(Default)]
+pub(super) struct PointQueue {
+    waiting: Mutex<Waiting>,
+    /// Held by whoever is committing a batch.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    requests: Vec<Request>,
+    /// Whether a worker has been started that will see these requests.
+    is_served: bool,
+}
+
+struct Request {
+    coord: Coord,
+    value: [u8; MAX_WIDTH],
+    reply: oneshot::Sender<Result<()>>,
+}
+
+/// Durably writes one element.
+pub(super) async fn set(core: &Arc<Core>, coord: Coord, value: [u8; MAX_WIDTH]) -> Result<()> {
+    for _ in 0..ATTEMPTS {
+        let (reply, outcome) = oneshot::channel();
+        let needs_server = {
+            let mut waiting = core.points.waiting.lock();
+            waiting.requests.push(Request { coord: coord.clone(), value, reply });
+            !exec::on_worker() && !std::mem::replace(&mut waiting.is_served, true)
+        };
+        if needs_server {
+            let server = Server(Some(Arc::clone(core)));
+            exec::detach(move || server.run())?;
+        } else if exec::on_worker() {
+            commit_waiting(core).await;
+        }
+        if let Ok(outcome) = outcome.await {
+            return outcome;
+        }
+    }
+    Err(exec::abandoned())
+}
+
+/// Commits batches until none is waiting. If it is dropped before that, it sends everyone away.
+struct Server(Option<Arc<Core>>);
+
+impl Server {
+    fn run(mut self) {
+        while let Some(core) = self.0.clone() {
+            exec::block_on(commit_waiting(&core));
+            let mut waiting = core.points.waiting.lock();
+            if waiting.requests.is_empty() {
+                (waiting.is_served, self.0) = (false, None);
+            }
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(core) = &self.0 {
+            *core.points.waiting.lock() = Waiting::default();
+        }
+    }
+}
+
+async fn commit_waiting(core: &Core) {
+    let _turn = core.points.turn.lock().await;
+    let mut batch = std::mem::take(&mut core.points.waiting.lock().requests);
+    // A write whose caller has gone must not land after that caller's next one.
+    batch.retain(|request| !request.reply.is_closed());
+    while !batch.is_empty() {
+        let mut draft = Box::new(Draft::new(&core.store, &core.layout, None));
+        batch.iter().for_each(|request| draft.set(&request.coord, request.value));
+        let outcome = Commit::unconditional(draft).run(core).await.map(drop);
+        // If the tensor has shrunk, only the writes that now lie outside it fail.
+        let (version, count) = (core.newest(), batch.len());
+        let check = |request: &Request| version.content.schema.shape().check(&request.coord);
+        if outcome.as_ref().is_err_and(crate::Error::is_bad_index) {
+            for request in batch.extract_if(.., |request| check(request).is_err()) {
+                let refusal = check(&request);
+                drop(request.reply.send(refusal));
+            }
+        }
+        if batch.len() == count {
+            batch.drain(..).for_each(|request| drop(request.reply.send(outcome.clone())));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads a selection of one version into each kind of result, on the thread that suits its size.
+
+use ndarray::{ArrayD, IxDyn};
+
+use super::Coo;
+use crate::{
+    error::{Result, ensure, err},
+    exec::{self, Pace},
+    layout::{Columns, Nonzeros, Output, Source},
+    schema::{Dims, Element, Value},
+    transform::Transform,
+};
+
+/// A read that passes through no more bytes than this is quicker than a thread hop is worth.
+const LIGHT_BYTES: u128 = 512 << 10;
+
+/// Reads on this thread: a borrowed buffer cannot move to another.
+pub(super) async fn bytes(source: &Source, view: &Transform, bytes: &mut [u8]) -> Result<()> {
+    let (found, expected) = (bytes.len(), view.shape().dense_bytes(source.layout.width())?);
+    ensure!(
+        found == expected,
+        InvalidInput,
+        "shape {} takes {expected} bytes, and the buffer has {found}",
+        view.shape()
+    );
+    source.layout.read(source, view, Output { bytes, zeroed: false }).await
+}
+
+pub(super) async fn slice<T: Element>(source: &Source, view: &Transform, out: &mut [T]) -> Result<()> {
+    let (found, shape) = (out.len(), view.shape());
+    ensure!(
+        found as u128 == shape.size(),
+        InvalidInput,
+        "a buffer of {found} elements does not fit shape {shape}"
+    );
+    fill(source, view, out, false).await
+}
+
+async fn fill<T: Element>(source: &Source, view: &Transform, out: &mut [T], zeroed: bool) -> Result<()> {
+    if let Some(bytes) = T::bytes_mut(out) {
+        return source.layout.read(source, view, Output { bytes, zeroed }).await;
+    }
+    let mut bytes = zeros::<u8>(view, size_of_val(out))?;
+    source.layout.read(source, view, Output { bytes: &mut bytes, zeroed: true }).await?;
+    out.iter_mut()
+        .zip(bytes.chunks_exact(size_of::<T>()))
+        .for_each(|(value, bytes)| *value = T::decode(T::DTYPE, bytes));
+    Ok(())
+}
+
+fn zeros<T: bytemuck::Zeroable>(view: &Transform, len: usize) -> Result<Vec<T>> {
+    let too_large = |()| err!(LimitExceeded, "an array of shape {} cannot fit in memory", view.shape());
+    bytemuck::allocation::try_zeroed_vec(len).map_err(too_large)
+}
+
+#[tracing::instrument(level = "trace", name = "read", skip_all, fields(shape = %view.shape()))]
+pub(super) async fn array<T: Element>(source: Source, view: Transform) -> Result<ArrayD<T>> {
+    let len = view.shape().dense_bytes(size_of::<T>())? / size_of::<T>();
+    let is_light = source.layout.read_cost(&view, &source.tree.summary()) <= LIGHT_BYTES;
+    let read = async move {
+        let mut values = zeros(&view, len)?;
+        fill(&source, &view, &mut values, true).await?;
+        let lengths: Dims<usize> =
+            view.shape().iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect();
+        let too_long = |_| err!(LimitExceeded, "shape {} is too large for an array", view.shape());
+        ArrayD::from_shape_vec(IxDyn(&lengths), values).map_err(too_long)
+    };
+    if is_light { read.await } else { exec::offload(read).await }
+}
+
+#[tracing::instrument(level = "trace", name = "to_coo", skip_all, fields(shape = %view.shape()))]
+pub(super) async fn coo<T: Value>(source: Source, view: Transform) -> Result<Coo<T>> {
+    let dtype = source.layout.dtype();
+    let mut columns = Columns::new(Nonzeros::new(source, &view)?);
+    let arrays =
+        if columns.start().await? { columns.finish().await } else { exec::offload(columns.finish()).await };
+    Ok(Coo::of(dtype, view.shape().rank(), arrays?))
+}
+
+/// The positions of some coordinates of a view.
+pub(super) async fn positions(
+    source: &Source,
+    view: &Transform,
+    coords: &[impl AsRef<[u64]>],
+) -> Result<Vec<u128>> {
+    let (mut positions, mut pace) = (Vec::with_capacity(coords.len()), Pace::default());
+    let mut coord: Dims = Dims::from_elem(0, view.source_shape().rank());
+    for start in (0..coords.len()).step_by(4096) {
+        for point in coords[start..].iter().take(4096) {
+            view.shape().check(point.as_ref())?;
+            view.source_of(point.as_ref(), &mut coord);
+            positions.push(source.layout.position(&coord));
+        }
+        pace.tick().await;
+    }
+    Ok(positions)
+}
+
+pub(super) async fn points<T: Value>(source: Source, positions: Vec<u128>) -> Result<Vec<T>> {
+    let is_light = positions.len() <= 32;
+    let read = async move {
+        let (dtype, mut bytes) = (source.layout.dtype(), vec![0; positions.len() * source.layout.width()]);
+        source.gather(&positions, &mut bytes).await?;
+        Ok(bytes.chunks_exact(dtype.width()).map(|value| T::decode(dtype, value)).collect())
+    };
+    if is_light { read.await } else { exec::offload(read).await }
+}

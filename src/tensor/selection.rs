@@ -1,0 +1,39 @@
+//! The ways to name a part of a tensor inside a transaction.
+
+use std::ops::RangeFull;
+
+use crate::{
+    error::Result,
+    schema::Shape,
+    transform::{Index, Transform},
+};
+
+/// A part of a tensor: indices as written by [`s!`](crate::s), `..` for all of it, or the [`Transform`] of a view.
+pub trait Selection: sealed::Resolve + Send {}
+
+mod sealed {
+    pub trait Resolve {
+        fn resolve(self, shape: &super::Shape) -> super::Result<super::Transform>;
+    }
+}
+
+macro_rules! impl_selection {
+    ($([$($generics:tt)*] $type:ty => |$this:pat_param, $shape:ident| $body:expr;)+) => {$(
+        impl<$($generics)*> Selection for $type {}
+
+        impl<$($generics)*> sealed::Resolve for $type {
+            fn resolve(self, $shape: &Shape) -> Result<Transform> {
+                let $this = self;
+                $body
+            }
+        }
+    )+};
+}
+
+impl_selection! {
+    [] RangeFull => |_, shape| Ok(Transform::identity(shape));
+    [] &Transform => |transform, shape| transform.on_source(shape);
+    [] &[Index] => |indices, shape| Transform::identity(shape).slice(indices);
+    [] Vec<Index> => |indices, shape| Transform::identity(shape).slice(indices);
+    [const N: usize] [Index; N] => |indices, shape| Transform::identity(shape).slice(indices);
+}

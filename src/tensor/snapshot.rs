@@ -1,0 +1,105 @@
+//! One version of a tensor, held for as long as it is in use.
+
+use std::{ops::Deref, sync::Arc};
+
+use super::{CommitInfo, Core, Stream, View, stream};
+use crate::{
+    error::{Result, ensure},
+    layout::Changes,
+    schema::{Coord, Value},
+    store::{Attributes, Held},
+    transform::Transform,
+};
+
+/// One version of a tensor, with all the methods of a [`View`] of the whole of it.
+///
+/// In a folder, its data is not reclaimed while it or a view of it lives, whichever process commits. On an
+/// object store it is safe for the grace period after the first compaction that no longer retains it.
+#[derive(Clone, Debug)]
+pub struct Snapshot<T: Value>(View<T>);
+
+/// An element that differs, bit for bit, between two versions.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Difference<T> {
+    /// Where it is.
+    pub coord: Coord,
+    /// Its value in the first version; zero if that has fewer rows.
+    pub old: T,
+    /// Its value in the second version; zero if that has fewer rows.
+    pub new: T,
+}
+
+impl<T: Value> Snapshot<T> {
+    pub(super) fn new(core: Arc<Core>, held: Held) -> Self {
+        let whole = Transform::identity(held.content.schema.shape());
+        Self(View::new(core, Some(held), whole))
+    }
+
+    /// A view of the whole snapshot.
+    pub fn view(&self) -> View<T> {
+        self.0.clone()
+    }
+
+    /// The version's number.
+    pub fn version(&self) -> u64 {
+        self.current().number
+    }
+
+    /// The commit that made this version.
+    pub fn commit_info(&self) -> CommitInfo {
+        CommitInfo::of(&self.current())
+    }
+
+    /// How many elements are not zero, in constant time.
+    pub fn nonzeros(&self) -> u64 {
+        self.current().content.tree.summary().nonzeros
+    }
+
+    /// How many blocks are stored, in constant time.
+    pub fn blocks(&self) -> u64 {
+        self.current().content.tree.summary().blocks
+    }
+
+    /// The user's attributes.
+    pub fn attributes(&self) -> Arc<Attributes> {
+        Arc::clone(&self.current().attributes)
+    }
+
+    /// The elements that are different in `new`, in storage order, at the cost of the blocks that are.
+    ///
+    /// # Errors
+    /// `InvalidInput` if `new` is a snapshot of another tensor.
+    pub fn diff(&self, new: &Self) -> Result<Stream<Difference<T>>> {
+        let (ours, theirs) = (&self.core, &new.core);
+        let same = ours.store.tensor_id() == theirs.store.tensor_id()
+            && ours.location.to_string() == theirs.location.to_string();
+        ensure!(same, InvalidInput, "{} and {} are different tensors", ours.location, theirs.location);
+        let old = self.clone();
+        Ok(new.stream(move |source, _| {
+            let changes = Changes::new(old.current().content.tree, source, 0..u128::MAX);
+            Ok(stream::flatten(stream::unfold(
+                (old, changes),
+                async |(old, mut changes): (Self, Changes)| {
+                    let Some((before, after)) = changes.next().await? else { return Ok(None) };
+                    let (layout, value) = (&old.core.layout, |bytes| T::decode(old.dtype(), bytes));
+                    let difference = |((position, was), (_, is))| Difference {
+                        coord: layout.coord(position),
+                        old: value(was),
+                        new: value(is),
+                    };
+                    let batch: Vec<_> = before.iter().zip(after.iter()).map(difference).collect();
+                    Ok(Some((batch, (old, changes))))
+                },
+            )))
+        }))
+    }
+}
+
+impl<T: Value> Deref for Snapshot<T> {
+    type Target = View<T>;
+
+    fn deref(&self) -> &View<T> {
+        &self.0
+    }
+}

@@ -1,0 +1,172 @@
+//! Bulk loads: elements in any order, and more of them than fit in memory.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::TryStreamExt;
+
+use super::Transaction;
+use crate::{
+    error::{Error, Result, ensure},
+    exec::{self, Pace},
+    layout::{Duplicates, Layout, Sorter},
+    schema::{Coord, Dims, Element, Shape, Value, check_dtype},
+    tensor::{Coo, coo::check_lengths},
+};
+
+/// How many elements are checked and placed between looks at the clock.
+const STEP: usize = 1 << 13;
+
+/// Elements on their way into a transaction. The transaction is not touched until all have been seen.
+struct Load {
+    layout: Arc<dyn Layout>,
+    shape: Shape,
+    sorter: Sorter,
+    /// The lowest and highest index seen on each axis.
+    low: Dims,
+    high: Dims,
+    count: u64,
+    pace: Pace,
+}
+
+impl Load {
+    fn push(&mut self, coord: &[u64], value: &[u8]) -> Result<()> {
+        self.shape.check(coord)?;
+        for (axis, &index) in coord.iter().enumerate() {
+            (self.low[axis], self.high[axis]) = (self.low[axis].min(index), self.high[axis].max(index));
+        }
+        self.sorter.buffer().push(self.layout.position(coord), value);
+        self.count += 1;
+        Ok(())
+    }
+
+    async fn push_columns(mut self, columns: &[&[u64]], values: &[u8]) -> Result<Self> {
+        let (found, shape, width) = (columns.len(), &self.shape, self.layout.width());
+        ensure!(
+            found == shape.rank(),
+            InvalidInput,
+            "there are {found} columns of indices for shape {shape}"
+        );
+        let (count, mut start) = (values.len() / width, 0);
+        check_lengths(columns, count)?;
+        while start < count {
+            let range = start..count.min(start + self.sorter.room().min(STEP));
+            for (axis, column) in columns.iter().enumerate() {
+                let widen = |(low, high): (u64, u64), &index: &u64| (low.min(index), high.max(index));
+                let (low, high) = column[range.clone()].iter().fold((self.low[axis], self.high[axis]), widen);
+                if high >= self.shape[axis] {
+                    return Err(Error::out_of_bounds(axis, high, self.shape[axis]));
+                }
+                (self.low[axis], self.high[axis]) = (low, high);
+            }
+            let buffer = self.sorter.buffer();
+            self.layout.extend_positions(columns, range.clone(), &mut buffer.positions);
+            buffer.values.extend_from_slice(&values[range.start * width..range.end * width]);
+            (self.count, start) = (self.count + range.len() as u64, range.end);
+            self = self.make_room().await?;
+        }
+        Ok(self)
+    }
+
+    fn needs_pause(&self) -> bool {
+        self.sorter.is_full() || self.count.is_multiple_of(STEP as u64)
+    }
+
+    async fn make_room(mut self) -> Result<Self> {
+        self.pace.tick().await;
+        if self.sorter.is_full() {
+            exec::offload(async { self.sorter.flush().await.map(|()| self) }).await
+        } else {
+            Ok(self)
+        }
+    }
+}
+
+impl<T: Value> Transaction<T> {
+    fn start_load(&mut self, duplicates: Duplicates) -> Result<Load> {
+        self.draft()?;
+        let (layout, shape) = (Arc::clone(&self.core.layout), self.shape().clone());
+        let (low, high) = (Dims::from_elem(u64::MAX, shape.rank()), Dims::from_elem(0, shape.rank()));
+        let sorter = Sorter::new(&self.core.store, &layout, duplicates);
+        Ok(Load { layout, shape, sorter, low, high, count: 0, pace: Pace::default() })
+    }
+
+    #[tracing::instrument(level = "debug", name = "load", skip_all, fields(elements = load.count))]
+    async fn finish_load(&mut self, load: Load) -> Result<()> {
+        if load.count == 0 {
+            return Ok(());
+        }
+        let sorted = exec::offload(load.sorter.finish()).await?;
+        self.on_worker(async move |mut draft| {
+            draft.touch(&load.low, &load.high);
+            draft.put_sorted(sorted).await.map(|()| (draft, ()))
+        })
+        .await
+    }
+
+    /// Writes one value at each coordinate. Where a coordinate repeats, the last wins.
+    ///
+    /// # Errors
+    /// `InvalidInput` if a coordinate is out of bounds, or the two lists differ in length.
+    pub async fn set_points(&mut self, coords: &[impl AsRef<[u64]>], values: &[T]) -> Result<()> {
+        let (points, count) = (coords.len(), values.len());
+        ensure!(points == count, InvalidInput, "there are {points} coordinates and {count} values");
+        let mut load = self.start_load(Duplicates::Last)?;
+        for index in 0..count {
+            load.push(coords[index].as_ref(), &values[index].encode(self.dtype())?)?;
+            if load.needs_pause() {
+                load = load.make_room().await?;
+            }
+        }
+        self.finish_load(load).await
+    }
+
+    /// Writes the elements of a stream, in any order and of any number.
+    ///
+    /// They replace what the tensor held at their coordinates; `duplicates` says how they combine with each other.
+    ///
+    /// # Errors
+    /// The stream's own; `InvalidInput` for a coordinate that is out of bounds or that `duplicates` refuses.
+    pub async fn load(
+        &mut self,
+        elements: impl futures::Stream<Item = Result<(Coord, T)>>,
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        let (mut elements, mut load) = (pin!(elements), self.start_load(duplicates)?);
+        while let Some((coord, value)) = elements.try_next().await? {
+            load.push(&coord, &value.encode(self.dtype())?)?;
+            if load.needs_pause() {
+                load = load.make_room().await?;
+            }
+        }
+        self.finish_load(load).await
+    }
+
+    /// Like [`Self::load`], and several times faster, for elements that come in batches.
+    pub async fn load_batches(
+        &mut self,
+        batches: impl futures::Stream<Item = Result<Coo<T>>>,
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        let (mut batches, mut load) = (pin!(batches), self.start_load(duplicates)?);
+        while let Some(batch) = batches.try_next().await? {
+            check_dtype(batch.dtype(), self.dtype())?;
+            let columns: Vec<_> = batch.columns().collect();
+            load = load.push_columns(&columns, batch.value_bytes()).await?;
+        }
+        self.finish_load(load).await
+    }
+}
+
+impl<T: Element> Transaction<T> {
+    /// Like [`Self::load`], for one column of indices for each axis and one of values.
+    pub async fn write_coo(
+        &mut self,
+        columns: &[impl AsRef<[u64]>],
+        values: &[T],
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        let columns: Vec<_> = columns.iter().map(AsRef::as_ref).collect();
+        let load = self.start_load(duplicates)?.push_columns(&columns, bytemuck::cast_slice(values)).await?;
+        self.finish_load(load).await
+    }
+}

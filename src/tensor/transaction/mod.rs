@@ -1,0 +1,182 @@
+//! Transactions: many writes that commit at once.
+
+mod load;
+mod read;
+mod write;
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use super::{Core, commit::Commit};
+use crate::{
+    error::{Result, err},
+    exec,
+    layout::Draft,
+    schema::{DType, Schema, Shape, Value},
+    store::{Attributes, Content, Held},
+    transform::{Index, Transform},
+};
+
+/// Writes that commit together or not at all. Dropping it rolls them back.
+///
+/// It reads the version on which it began, with its own writes on top. Its commit fails with `Conflict` if an
+/// element or attribute that it wrote has been changed since, or is now out of bounds, or if both it and another
+/// writer resized. Writers of different elements both commit, even inside one block.
+///
+/// Writes of any size take bounded memory. A call that refuses its arguments leaves the transaction as it was.
+/// One that fails part-way, or whose future is dropped, leaves it refusing all further use.
+pub struct Transaction<T> {
+    pub(super) core: Arc<Core>,
+    pub(super) base: Held,
+    /// Whether the commit checks for conflicts with `base`.
+    is_isolated: bool,
+    /// The write session that it has joined.
+    pub(super) session: Option<u64>,
+    schema: Schema,
+    /// Away while a worker has it, and gone for good if that did not end well.
+    draft: Option<Box<Draft>>,
+    element: PhantomData<T>,
+}
+
+impl<T: Value> Transaction<T> {
+    pub(super) fn isolated(core: Arc<Core>, base: Held, session: Option<u64>) -> Self {
+        let (schema, draft) =
+            (base.content.schema.clone(), Box::new(Draft::new(&core.store, &core.layout, session)));
+        Self { core, base, is_isolated: true, session, schema, draft: Some(draft), element: PhantomData }
+    }
+
+    /// A transaction that never conflicts, for a write that reads nothing.
+    pub(super) fn unconditional(core: Arc<Core>) -> Result<Self> {
+        core.store.check_process()?;
+        let base = Held::loosely(core.newest());
+        Ok(Self { is_isolated: false, ..Self::isolated(core, base, None) })
+    }
+
+    fn draft(&mut self) -> Result<&mut Draft> {
+        self.core.store.check_process()?;
+        self.draft.as_deref_mut().ok_or_else(broken)
+    }
+
+    pub(super) fn take_draft(&mut self) -> Result<Box<Draft>> {
+        self.core.store.check_process()?;
+        self.draft.take().ok_or_else(broken)
+    }
+
+    /// Lends the draft to a job on a worker.
+    async fn on_worker<R, F>(&mut self, job: impl FnOnce(Box<Draft>) -> F) -> Result<R>
+    where
+        R: Send + 'static,
+        F: Future<Output = Result<(Box<Draft>, R)>> + Send + 'static,
+    {
+        let (draft, outcome) = exec::offload(job(self.take_draft()?)).await?;
+        self.draft = Some(draft);
+        Ok(outcome)
+    }
+
+    /// The length of each axis, as this transaction sees it.
+    pub fn shape(&self) -> &Shape {
+        self.schema.shape()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.schema.dtype()
+    }
+
+    /// The kind, type, shape and blocking, as this transaction sees them.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The number of the version on which it began.
+    pub fn version(&self) -> u64 {
+        self.base.number
+    }
+
+    /// The same transaction with another [`Value`] type: the type of its elements, or [`Scalar`](crate::Scalar).
+    ///
+    /// # Errors
+    /// `InvalidInput` if the elements have another type. The transaction is then rolled back.
+    pub fn typed<U: Value>(self) -> Result<Transaction<U>> {
+        self.core.check_type::<U>()?;
+        let Self { core, base, is_isolated, session, schema, draft, .. } = self;
+        Ok(Transaction { core, base, is_isolated, session, schema, draft, element: PhantomData })
+    }
+
+    /// The user's attributes, as this transaction sees them.
+    pub fn attributes(&self) -> Attributes {
+        let base = &self.base.attributes;
+        self.draft.as_ref().map_or_else(|| Attributes::clone(base), |draft| draft.attributes_over(base))
+    }
+
+    /// Sets one attribute.
+    ///
+    /// # Errors
+    /// `LimitExceeded` if it takes more than 1 MiB as JSON. The commit fails so if they all do together.
+    pub fn set_attribute(&mut self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
+        let alone = Attributes::from_iter([(name.to_owned(), value.into())]);
+        Content::encode_attributes(&alone)?;
+        self.draft()?.attributes.extend(alone.into_iter().map(|(name, value)| (name, Some(value))));
+        Ok(())
+    }
+
+    /// Removes one attribute, if it is there.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the transaction is no longer usable.
+    pub fn remove_attribute(&mut self, name: &str) -> Result<()> {
+        self.draft()?.attributes.insert(name.to_owned(), None);
+        Ok(())
+    }
+
+    /// Sets the length of the first axis. New rows hold zeros, and rows that are cut off are erased.
+    ///
+    /// # Errors
+    /// `InvalidInput` at rank 0; `LimitExceeded` if the tensor would be too large.
+    pub async fn resize(&mut self, rows: u64) -> Result<()> {
+        let schema = self.schema.with_rows(rows)?;
+        let cut = Transform::identity(self.shape()).slice([Index::from(rows..)])?;
+        if rows < self.shape().rows() {
+            self.on_worker(async move |mut draft| draft.resize(rows, Some(&cut)).await.map(|()| (draft, ())))
+                .await?;
+        } else {
+            self.draft()?.resize(rows, None).await?;
+        }
+        self.schema = schema;
+        Ok(())
+    }
+
+    /// Makes the writes durable, and returns the number of the version that holds them.
+    ///
+    /// Writes that change nothing make no new version. If this future is dropped, they are there whole or not at all.
+    ///
+    /// # Errors
+    /// `Conflict` as described above; `InvalidInput` if it belongs to a write session, which takes change sets.
+    pub async fn commit(mut self) -> Result<u64> {
+        let mut commit = Commit::unconditional(self.take_draft()?);
+        let Self { core, base, is_isolated, session, .. } = self;
+        crate::error::ensure!(
+            session.is_none(),
+            InvalidInput,
+            "a transaction in a write session ends with `prepare`"
+        );
+        if is_isolated && commit.draft.is_empty() {
+            return Ok(base.number);
+        }
+        commit.bases.extend(is_isolated.then_some((base, None)));
+        exec::offload(async move { commit.run(&core).await }).await
+    }
+}
+
+fn broken() -> crate::Error {
+    err!(InvalidInput, "an earlier call on this transaction failed or was cancelled part-way; begin another")
+}
+
+impl<T> fmt::Debug for Transaction<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Transaction");
+        fields
+            .field("location", &self.core.location)
+            .field("version", &self.base.number)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads inside a transaction, which see its own writes.
+
+use ndarray::ArrayD;
+
+use super::Transaction;
+use crate::{
+    error::Result,
+    layout::Source,
+    schema::{Coord, Element, Value},
+    tensor::{Coo, Selection, reads},
+    transform::Transform,
+};
+
+impl<T: Value> Transaction<T> {
+    /// A version that shows, within the selection, the base with the writes on top.
+    async fn preview(&mut self, selection: impl Selection) -> Result<(Source, Transform)> {
+        let view = selection.resolve(self.shape())?;
+        if self.draft()?.is_empty() {
+            return Ok((self.core.source(&self.base), view));
+        }
+        let base = self.base.clone();
+        self.on_worker(async move |mut draft| {
+            let source = draft.preview(&base.content, &view).await?;
+            Ok((draft, (source, view)))
+        })
+        .await
+    }
+
+    /// Reads one element.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the coordinate is out of bounds.
+    pub async fn get(&mut self, coord: impl AsRef<[u64]>) -> Result<T> {
+        Ok(self.get_points(&[Coord::from(coord.as_ref())]).await?[0])
+    }
+
+    /// Reads elements at any coordinates.
+    ///
+    /// # Errors
+    /// `InvalidInput` if a coordinate is out of bounds.
+    pub async fn get_points(&mut self, coords: &[impl AsRef<[u64]>]) -> Result<Vec<T>> {
+        let (source, base, dtype) = (self.core.source(&self.base), self.base.clone(), self.dtype());
+        let positions = reads::positions(&source, &Transform::identity(self.shape()), coords).await?;
+        let mut sorted = positions.clone();
+        sorted.sort_unstable();
+        let mut draft = self.take_draft()?;
+        let written = draft.values_at(&base.content.schema, &sorted).await?;
+        self.draft = Some(draft);
+        let mut values = reads::points(source, positions.clone()).await?;
+        for (value, position) in values.iter_mut().zip(positions) {
+            if let Some(own) = written[sorted.partition_point(|&before| before < position)] {
+                *value = T::decode(dtype, &own[..dtype.width()]);
+            }
+        }
+        Ok(values)
+    }
+
+    /// Reads a selection's little-endian bytes, in row-major order, into a buffer of exactly their length.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the selection does not fit the shape, or the buffer the selection.
+    pub async fn read_bytes(&mut self, selection: impl Selection, out: &mut [u8]) -> Result<()> {
+        let (source, view) = self.preview(selection).await?;
+        reads::bytes(&source, &view, out).await
+    }
+
+    /// Reads a selection's nonzeros as coordinate columns.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the selection does not fit the shape; `LimitExceeded` if they cannot fit in memory.
+    pub async fn to_coo(&mut self, selection: impl Selection) -> Result<Coo<T>> {
+        let (source, view) = self.preview(selection).await?;
+        reads::coo(source, view).await
+    }
+}
+
+impl<T: Element> Transaction<T> {
+    /// Reads a selection as an array.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the selection does not fit the shape; `LimitExceeded` if it cannot fit in memory.
+    pub async fn read(&mut self, selection: impl Selection) -> Result<ArrayD<T>> {
+        let (source, view) = self.preview(selection).await?;
+        reads::array(source, view).await
+    }
+}

@@ -1,0 +1,187 @@
+//! Reading a view: whole, or as a stream.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use ndarray::ArrayD;
+
+use super::View;
+use crate::{
+    error::{Error, Result},
+    exec,
+    layout::{Coordinates, Nonzeros, Output, Source},
+    schema::{Coord, Dims, Element, Value},
+    store::Held,
+    tensor::{ContentHash, Coo, Stream, reads, stream},
+    transform::{Slabs, Transform},
+};
+
+/// Runs `$read` with the source and transform of one version, and again if space was reclaimed under it.
+///
+/// A read takes no lease unless that has happened, since a lease costs more than a small read.
+macro_rules! on_one_version {
+    ($view:ident, |$source:ident, $transform:ident| $read:expr) => {{
+        $view.core.store.check_process()?;
+        let mut version = Held::loosely($view.current());
+        loop {
+            let $transform = $view.transform.on_source(version.content.schema.shape())?;
+            let $source = $view.core.source(&version);
+            match $read.await {
+                Err(error) => version = Box::pin($view.recover(&version, error)).await?,
+                done => break done,
+            }
+        }
+    }};
+}
+
+impl<T: Value> View<T> {
+    async fn recover(&self, version: &Held, error: Error) -> Result<Held> {
+        self.core.recover(version, self.fixed.as_ref().map(|held| held.number), error).await
+    }
+
+    /// Reads one element.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the coordinate is out of bounds.
+    pub async fn get(&self, coord: impl AsRef<[u64]>) -> Result<T> {
+        Ok(self.get_points(&[Coord::from(coord.as_ref())]).await?[0])
+    }
+
+    /// Reads elements at any coordinates, each block once.
+    ///
+    /// # Errors
+    /// `InvalidInput` if a coordinate is out of bounds.
+    pub async fn get_points(&self, coords: &[impl AsRef<[u64]>]) -> Result<Vec<T>> {
+        on_one_version!(self, |source, view| {
+            let positions = reads::positions(&source, &view, coords).await?;
+            reads::points(source, positions)
+        })
+    }
+
+    /// Reads the elements' little-endian bytes, in row-major order, into a buffer of exactly their length.
+    ///
+    /// Under [`block_on`](crate::block_on) a large read uses all cores; in an async task it uses that task.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the buffer has another length.
+    pub async fn read_bytes(&self, out: &mut [u8]) -> Result<()> {
+        on_one_version!(self, |source, view| reads::bytes(&source, &view, out))
+    }
+
+    /// Reads the nonzeros as coordinate columns. In a sparse tensor that costs what is stored, not the volume.
+    ///
+    /// # Errors
+    /// `LimitExceeded` if they cannot fit in memory.
+    pub async fn to_coo(&self) -> Result<Coo<T>> {
+        on_one_version!(self, |source, view| reads::coo(source, view))
+    }
+
+    /// A cryptographic hash of what the view shows. See [`ContentHash`].
+    pub async fn content_hash(&self) -> Result<ContentHash> {
+        on_one_version!(self, |source, view| exec::offload(ContentHash::of(source, view)))
+    }
+
+    /// The elements in the view's row-major order: all of a dense tensor's, and the nonzeros of a sparse one.
+    pub fn elements(&self) -> Stream<(Coord, T)> {
+        if !self.core.layout.lists_zeros() {
+            let each = |batch: Coo<T>| (0..batch.len()).map(move |index| batch.element(index));
+            return stream::flatten(Stream::new(self.coo_batches().map_ok(each)));
+        }
+        let (dtype, shape) = (self.dtype(), self.shape().clone());
+        let each = move |bytes: Vec<u8>| {
+            let width = dtype.width();
+            (0..bytes.len() / width).map(move |index| T::decode(dtype, &bytes[index * width..][..width]))
+        };
+        let mut next: Dims = Dims::from_elem(0, shape.rank());
+        Stream::new(stream::flatten(Stream::new(self.byte_batches().map_ok(each))).map_ok(move |value| {
+            let coord = Coord(next.clone());
+            shape.advance(&mut next);
+            (coord, value)
+        }))
+    }
+
+    /// The nonzeros in row-major order, in batches that are never empty.
+    pub fn coo_batches(&self) -> Stream<Coo<T>> {
+        self.stream(|source, view| {
+            let (dtype, shape) = (source.layout.dtype(), Arc::new(view.shape().clone()));
+            Ok(stream::unfold(Nonzeros::new(source, &view)?, move |mut nonzeros| {
+                let shape = Arc::clone(&shape);
+                async move {
+                    while !nonzeros.is_done() {
+                        let batch = nonzeros.next().await?;
+                        if !batch.is_empty() {
+                            return Ok(Some((
+                                Coo::of(dtype, shape.rank(), Coordinates::of(&shape, &batch)?),
+                                nonzeros,
+                            )));
+                        }
+                        exec::yield_now().await;
+                    }
+                    Ok(None)
+                }
+            }))
+        })
+    }
+
+    /// The little-endian bytes of every element, zeros included, in row-major order and in batches.
+    pub fn byte_batches(&self) -> Stream<Vec<u8>> {
+        self.stream(|source, view| {
+            let slabs = view.slabs((source.store.budget().batch_bytes() / source.layout.width()) as u64);
+            Ok(stream::unfold(
+                (source, view, slabs),
+                async |(source, view, mut slabs): (Source, Transform, Slabs)| {
+                    let Some(slab) = slabs.next().map(|slab| view.slice(slab)).transpose()? else {
+                        return Ok(None);
+                    };
+                    let mut bytes = vec![0; slab.shape().dense_bytes(source.layout.width())?];
+                    source.layout.read(&source, &slab, Output { bytes: &mut bytes, zeroed: true }).await?;
+                    Ok(Some((bytes, (source, view, slabs))))
+                },
+            ))
+        })
+    }
+
+    /// A stream that holds the version which the view shows now, from when it is first polled.
+    pub(in crate::tensor) fn stream<U: Send + 'static>(
+        &self,
+        start: impl FnOnce(Source, Transform) -> Result<Stream<U>> + Send + 'static,
+    ) -> Stream<U> {
+        let (view, number) = (self.clone(), self.current().number);
+        let start = async move {
+            let view = view.pinned_at(number).await?;
+            let items = start(view.core.source(&view.current()), view.transform.clone())?;
+            Ok(items.or_else(move |error| view.clone().explain(error)).boxed())
+        };
+        Stream::new(start.try_flatten_stream())
+    }
+
+    /// Where storage has no leases, a version can go from under a stream. That is not damage.
+    async fn explain<U>(self, error: Error) -> Result<U> {
+        let version = self.current();
+        self.core.store.recover(&version, error.clone()).await?;
+        if self.core.store.has_leases() {
+            return Err(error);
+        }
+        Err(crate::error::err!(Outdated, "version {} was compacted while it was being read", version.number))
+    }
+}
+
+impl<T: Element> View<T> {
+    /// Reads the view as an array, on all cores if it is large.
+    ///
+    /// # Errors
+    /// `LimitExceeded` if it cannot fit in memory.
+    pub async fn read(&self) -> Result<ArrayD<T>> {
+        on_one_version!(self, |source, view| reads::array(source, view))
+    }
+
+    /// Reads the elements, in row-major order, into a buffer of exactly their number.
+    ///
+    /// Under [`block_on`](crate::block_on) a large read uses all cores; in an async task it uses that task.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the buffer has another length.
+    pub async fn read_into(&self, out: &mut [T]) -> Result<()> {
+        on_one_version!(self, |source, view| reads::slice(&source, &view, out))
+    }
+}

@@ -1,0 +1,158 @@
+//! Writes to a whole tensor, each a commit of its own, and the ways to start a transaction.
+
+use std::{ops::Range, sync::Arc};
+
+use ndarray::{AsArray, Dimension};
+
+use super::{Coo, Tensor, Transaction, point_queue};
+use crate::{
+    error::{ErrorKind, Result},
+    exec,
+    layout::Duplicates,
+    schema::{Coord, Element, Value},
+    store::Backoff,
+};
+
+/// How often [`Tensor::retry`] runs its closure before it gives up.
+const ATTEMPTS: u32 = 1000;
+
+/// Runs `$write` in a transaction that never conflicts, and commits.
+macro_rules! commit_alone {
+    ($tensor:ident, |$txn:ident| $write:expr) => {{
+        let mut $txn = Transaction::<T>::unconditional(Arc::clone(&$tensor.core))?;
+        $write?;
+        $txn.commit().await.map(drop)
+    }};
+}
+
+impl<T: Value> Tensor<T> {
+    /// Starts a transaction on the newest version.
+    pub async fn begin(&self) -> Result<Transaction<T>> {
+        let core = Arc::clone(&self.core);
+        exec::offload(async move {
+            Ok(Transaction::isolated(Arc::clone(&core), core.store.hold(None).await?, None))
+        })
+        .await
+    }
+
+    /// Runs `attempt` with a new transaction, which it commits, and again after a random pause if that conflicts.
+    ///
+    /// ```
+    /// # use blocktensor::{DenseTensor, Location};
+    /// # blocktensor::block_on(async {
+    /// # let counter = DenseTensor::<u32>::create(Location::memory(), [1]).await?;
+    /// counter.retry(async |mut txn| {
+    ///     let count = txn.get([0]).await?;
+    ///     txn.set([0], count + 1).await?;
+    ///     txn.commit().await
+    /// }).await?;
+    /// # assert_eq!(counter.get([0]).await?, 1);
+    /// # Ok::<(), blocktensor::Error>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    /// Whatever `attempt` returns; `Conflict` only after 1,000 attempts.
+    pub async fn retry<R, F>(&self, mut attempt: impl FnMut(Transaction<T>) -> F) -> Result<R>
+    where
+        F: Future<Output = Result<R>>,
+    {
+        let mut backoff = Backoff::default();
+        for _ in 1..ATTEMPTS {
+            match attempt(self.begin().await?).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                outcome => return outcome,
+            }
+            backoff.wait(&self.core.store).await?;
+        }
+        attempt(self.begin().await?).await
+    }
+
+    /// Writes one element. Calls that wait at the same time share one commit.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the coordinate is out of bounds.
+    pub async fn set(&self, coord: impl AsRef<[u64]>, value: T) -> Result<()> {
+        let coord = Coord::from(coord.as_ref());
+        self.core.store.check_process()?;
+        self.core.newest().content.schema.shape().check(&coord)?;
+        point_queue::set(&self.core, coord, value.encode(self.dtype())?).await
+    }
+
+    /// Writes many elements. See [`Transaction::set_points`].
+    pub async fn set_points(&self, coords: &[impl AsRef<[u64]>], values: &[T]) -> Result<()> {
+        commit_alone!(self, |txn| txn.set_points(coords, values).await)
+    }
+
+    /// Writes the elements of a stream. See [`Transaction::load`].
+    pub async fn load(
+        &self,
+        elements: impl futures::Stream<Item = Result<(Coord, T)>>,
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        commit_alone!(self, |txn| txn.load(elements, duplicates).await)
+    }
+
+    /// Writes the elements of a stream of batches. See [`Transaction::load_batches`].
+    pub async fn load_batches(
+        &self,
+        batches: impl futures::Stream<Item = Result<Coo<T>>>,
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        commit_alone!(self, |txn| txn.load_batches(batches, duplicates).await)
+    }
+
+    /// Sets every element. See [`View::fill`](super::View::fill).
+    pub async fn fill(&self, value: T) -> Result<()> {
+        self.view().fill(value).await
+    }
+
+    /// Sets the length of the first axis. See [`Transaction::resize`].
+    pub async fn resize(&self, rows: u64) -> Result<()> {
+        commit_alone!(self, |txn| txn.resize(rows).await)
+    }
+
+    /// Sets one attribute. See [`Transaction::set_attribute`].
+    pub async fn set_attribute(&self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
+        commit_alone!(self, |txn| txn.set_attribute(name, value))
+    }
+
+    /// Removes one attribute, if it is there.
+    pub async fn remove_attribute(&self, name: &str) -> Result<()> {
+        commit_alone!(self, |txn| txn.remove_attribute(name))
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// Writes the whole tensor. See [`View::write`](super::View::write).
+    pub async fn write<'a, D: Dimension>(&self, values: impl AsArray<'a, T, D>) -> Result<()> {
+        self.view().write(values).await
+    }
+
+    /// Writes elements given as coordinate columns. See [`Transaction::write_coo`].
+    pub async fn write_coo(
+        &self,
+        columns: &[impl AsRef<[u64]>],
+        values: &[T],
+        duplicates: Duplicates,
+    ) -> Result<()> {
+        commit_alone!(self, |txn| txn.write_coo(columns, values, duplicates).await)
+    }
+
+    /// Adds rows after the last, whoever else is doing so, and returns the ones that they became.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless the array has the tensor's shape on every axis but the first.
+    pub async fn append<'a, D: Dimension>(&self, rows: impl AsArray<'a, T, D>) -> Result<Range<u64>> {
+        let rows = rows.into();
+        self.core.store.check_process()?;
+        let _turn = self.core.appending.lock().await;
+        self.retry(|mut txn| {
+            let rows = rows.clone();
+            async move {
+                let appended = txn.append(rows).await?;
+                txn.commit().await.map(|_| appended)
+            }
+        })
+        .await
+    }
+}
