@@ -1,0 +1,4 @@
+//! The engine's promises, tested through its public API.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod model;
