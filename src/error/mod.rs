@@ -1,5 +1,7 @@
 //! The one error type. Its kind says what to do next; its message says what failed, and where.
 
+mod tc;
+
 use std::{fmt, io, sync::Arc};
 
 /// The result of any fallible call in this crate.
@@ -29,7 +31,7 @@ pub enum ErrorKind {
     Io,
 }
 
-/// Any failure of this crate.
+/// Any failure of this crate. It converts to and from a [`TCError`](tc_error::TCError), keeping its kind and message.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -39,13 +41,21 @@ struct Details {
     message: String,
     bad_index: bool,
     cause: Option<Arc<io::Error>>,
+    /// The kind of the `TCError` that this came from, so that a host gets its own kind back.
+    code: Option<tc_error::ErrorKind>,
 }
 
 impl Error {
     /// An error of your own, for a stream or a closure that you hand to this crate.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), bad_index: false, cause: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            bad_index: false,
+            cause: None,
+            code: None,
+        }))
     }
 
     /// What the caller can do about it.
