@@ -96,6 +96,11 @@ impl Staging {
     pub fn keep(&mut self) {
         self.keep = true;
     }
+
+    /// Undoes [`Self::keep`], once it is certain that no head will name the segments.
+    pub fn discard(&mut self) {
+        self.keep = false;
+    }
 }
 
 impl Drop for Staging {

@@ -94,9 +94,14 @@ impl Update<'_> {
         Ok(())
     }
 
+    /// Counts segments that were written ahead of this update towards the tensor's size on disk.
+    pub fn count(&mut self, staged: &Staged) {
+        self.head.stored = self.head.stored.saturating_add(staged.bytes.min(1 << 56));
+    }
+
     /// Takes on segments that were written ahead of this update.
     pub async fn adopt(&mut self, staged: &Staged) -> Result<()> {
-        self.head.stored = self.head.stored.saturating_add(staged.bytes.min(1 << 56));
+        self.count(staged);
         let store = self.store();
         // Without leases, a compaction may have taken segments that waited out a whole grace period.
         if store.has_leases() || staged.epoch == self.head.epoch || staged.segments.is_empty() {

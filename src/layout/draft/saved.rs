@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Draft, Resize};
 use crate::{
-    error::{Result, ensure, err},
+    error::{Error, Result, ensure, err},
+    exec::Pace,
     layout::Region,
-    store::{Cursor, Entry, Staged, Tree, encoding::record},
+    store::{Change, Cursor, Diff, Entry, Item, Part, Staged, Store, Tree, encoding::record},
     transform::Transform,
 };
 
@@ -25,6 +26,40 @@ pub(crate) struct SavedDraft {
 }
 record!(SavedDraft { clears, blocks, edits, hull, resize, attributes, staged });
 record!(Resize { rows, least });
+
+impl SavedDraft {
+    /// The segments that hold its data.
+    pub fn staged(&self) -> &Staged {
+        &self.staged
+    }
+
+    /// Reads all its data past the cache, adds what is wrong to `damage`, and returns how many blocks it read.
+    pub async fn verify(&self, store: &Store, damage: &mut Vec<Error>) -> u64 {
+        let (mut edits, mut shelf) = (self.edits.iter(), Diff::new(Tree::default(), self.blocks));
+        let (mut blocks, mut pace) = (0, Pace::default());
+        loop {
+            let next = match edits.next() {
+                Some(&entry) => Ok(Some(Change::Added(Item { entry, height: 0 }))),
+                None => shelf.next(store).await,
+            };
+            match next {
+                Ok(None) => return blocks,
+                Ok(Some(Change::Added(Item { entry, height: 0 }))) => {
+                    blocks += 1;
+                    damage.extend(store.fetch(Part::Block(entry.first), &entry.pointer).await.err());
+                }
+                Ok(Some(Change::Added(page) | Change::Removed(page))) => {
+                    if let Some(error) = store.page_damage(&page).await {
+                        damage.push(error);
+                        shelf.skip_children();
+                    }
+                }
+                Err(error) => damage.push(error),
+            }
+            pace.tick().await;
+        }
+    }
+}
 
 impl Draft {
     /// Makes the draft durable. Its segments stay from now on, for as long as their owner is pinned.
