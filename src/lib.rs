@@ -2,6 +2,7 @@
 
 mod error;
 mod exec;
+pub mod host;
 mod layout;
 mod schema;
 mod storage;

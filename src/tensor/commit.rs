@@ -60,7 +60,7 @@ impl Commit {
         }
     }
 
-    async fn stage(&mut self, update: &mut Update<'_>, staged: &[Staged]) -> Result<()> {
+    pub async fn stage(&mut self, update: &mut Update<'_>, staged: &[Staged]) -> Result<()> {
         let (head, pins) = (Arc::clone(&update.base.version), update.pins().await?);
         if self.host_id.is_none() && !self.draft.is_empty() {
             check_unreserved(&pins)?;
@@ -88,14 +88,10 @@ impl Commit {
     }
 }
 
-/// A host database has been promised that what it prepared cannot fail, so nobody else writes meanwhile.
+/// A host database is promised that what it prepared cannot fail, and finds every version by an id of its own.
 pub(super) fn check_unreserved(pins: &Pins) -> Result<()> {
-    let is_free = pins.sessions.values().all(|session| session.expires.is_some());
-    ensure!(
-        is_free,
-        Conflict,
-        "a host database has a prepared transaction on this tensor, and must resolve it first"
-    );
+    let is_free = pins.keep_from.is_none();
+    ensure!(is_free, InvalidInput, "a host database is this tensor's only writer until it detaches");
     Ok(())
 }
 

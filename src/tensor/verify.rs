@@ -32,6 +32,8 @@ impl Report {
 impl<T: Value> Tensor<T> {
     /// Reads every record, index page and block of every retained version from storage, checks their checksums,
     /// and recomputes their counts and fingerprints. It goes on past damage, and lists all that it finds.
+    ///
+    /// The data of a host database's prepared transactions is checked too.
     #[tracing::instrument(level = "debug", skip_all)]
     pub async fn verify(&self) -> Result<Report> {
         let core = Arc::clone(&self.core);
@@ -72,6 +74,7 @@ async fn verify(core: &Core) -> Result<Report> {
             report.versions += 1;
             checked = source.tree;
         }
+        report.blocks += super::hosted::verify(core, &state, &mut report.damage).await;
         // What another process reclaimed meanwhile looks like damage.
         let Some(first) = report.damage.first() else { return Ok(report) };
         if store.recover(&state.version, first.clone()).await.is_err() {

@@ -1,0 +1,155 @@
+//! What a tensor records for its host database, and how an id leads to a version.
+//!
+//! Versions are made in the order of their ids and all stay from the finalized one on, so the log can be bisected.
+
+use std::{cmp::Ordering, sync::Arc};
+
+use crate::{
+    error::{Result, ensure, err},
+    layout::SavedDraft,
+    store::{
+        Pins, SessionPin, State, Store,
+        encoding::{Record, record},
+    },
+};
+
+/// Compares two ids in their stored form, which is JSON.
+pub(crate) type Order = fn(&str, &str) -> Result<Ordering>;
+
+/// Stored in [`Pins::host`].
+pub(super) struct Terms {
+    /// The version at which the host took over. It and those before it have no id.
+    pub since: u64,
+    /// Nobody reads or writes before this id.
+    pub finalized: Option<String>,
+}
+record!(Terms { since, finalized });
+
+/// A prepared transaction. Stored in [`SessionPin::host`].
+pub(super) struct Prepared {
+    pub id: String,
+    /// Set once the host has committed it, while it waits for an earlier one to be resolved.
+    pub is_committed: bool,
+    pub draft: SavedDraft,
+}
+record!(Prepared { id, is_committed, draft });
+
+impl Prepared {
+    /// The prepared transactions among `pins`, each with its session, in no order.
+    pub fn all(pins: &Pins) -> Result<Vec<(u64, Self)>> {
+        let decode = |(&session, pin): (&u64, &SessionPin)| {
+            let prepared =
+                Self::from_bytes(&pin.host).map_err(|error| error.context("a prepared transaction"))?;
+            Ok((session, prepared))
+        };
+        pins.sessions.iter().filter(|(_, pin)| pin.expires.is_none()).map(decode).collect()
+    }
+
+    pub fn pin(&self, base: u64) -> SessionPin {
+        SessionPin { base, expires: None, host: self.to_bytes() }
+    }
+}
+
+/// The host's records as one head has them.
+pub(super) struct Ledger {
+    pub state: Arc<State>,
+    pub pins: Pins,
+    pub terms: Terms,
+    /// With their sessions, in the order of their ids.
+    pub prepared: Vec<(u64, Prepared)>,
+    /// The oldest version that the host can read.
+    floor: u64,
+    order: Order,
+}
+
+impl Ledger {
+    pub async fn of(store: &Store, state: Arc<State>, order: Order) -> Result<Self> {
+        let pins = Arc::unwrap_or_clone(store.pins_of(&state).await?);
+        let detached = || err!(InvalidInput, "{} has been detached from its host", store.describe());
+        let floor = pins.keep_from.ok_or_else(detached)?;
+        let terms = Terms::from_bytes(&pins.host).map_err(|error| error.context("the host's record"))?;
+        let mut prepared: Vec<(u64, Prepared)> = Vec::new();
+        for (session, entry) in Prepared::all(&pins)? {
+            let mut at = prepared.len();
+            while at > 0 && order(&entry.id, &prepared[at - 1].1.id)?.is_lt() {
+                at -= 1;
+            }
+            prepared.insert(at, (session, entry));
+        }
+        Ok(Self { state, pins, terms, prepared, floor, order })
+    }
+
+    /// Where `id` is among the prepared transactions.
+    pub fn find(&self, id: &str) -> Result<Option<usize>> {
+        for (at, (_, entry)) in self.prepared.iter().enumerate() {
+            if (self.order)(&entry.id, id)?.is_eq() {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the first in line has been committed, and can now become a version.
+    pub fn has_backlog(&self) -> bool {
+        self.prepared.first().is_some_and(|(_, entry)| entry.is_committed)
+    }
+
+    /// Whether `id` lies before the finalized one.
+    pub fn is_forgotten(&self, id: &str) -> Result<bool> {
+        self.terms.finalized.as_ref().map_or(Ok(false), |finalized| Ok((self.order)(id, finalized)?.is_lt()))
+    }
+
+    pub fn check_remembered(&self, id: &str) -> Result<()> {
+        let finalized = self.terms.finalized.as_deref().unwrap_or_default();
+        ensure!(
+            !self.is_forgotten(id)?,
+            Outdated,
+            "id {id} lies before {finalized}, which has been finalized"
+        );
+        Ok(())
+    }
+
+    /// Fails unless a version made under `id` would follow the newest one.
+    pub async fn check_in_time(&self, store: &Store, id: &str) -> Result<()> {
+        self.check_remembered(id)?;
+        if let Some(last) = self.id_of(store, self.state.version.number).await? {
+            ensure!(
+                (self.order)(&last, id)?.is_lt(),
+                Conflict,
+                "id {id} comes too late: {last} has committed"
+            );
+        }
+        Ok(())
+    }
+
+    /// The id under which a version was made.
+    pub async fn id_of(&self, store: &Store, number: u64) -> Result<Option<String>> {
+        if number <= self.terms.since {
+            return Ok(None);
+        }
+        let id = store.version(&self.state, number).await?.host_id.clone();
+        let id = id.and_then(|id| String::from_utf8(id).ok());
+        id.map(Some).ok_or_else(|| err!(Corrupt, "version {number} of {} has no host id", store.describe()))
+    }
+
+    /// The newest version whose id is not after `id`, which must not be forgotten.
+    pub async fn as_of(&self, store: &Store, id: &str) -> Result<u64> {
+        let (mut low, mut high) = (self.floor, self.state.version.number);
+        // Most reads want the newest version, so that is tried first.
+        let mut probe = high;
+        while low < high {
+            match self.id_of(store, probe).await? {
+                Some(found) if (self.order)(&found, id)?.is_gt() => high = probe - 1,
+                _ => low = probe,
+            }
+            probe = high - (high - low) / 2;
+        }
+        Ok(low)
+    }
+
+    /// Whether a version was made under `id`, which must not be forgotten.
+    pub async fn has_version(&self, store: &Store, id: &str) -> Result<bool> {
+        let found = self.id_of(store, self.as_of(store, id).await?).await?;
+        found.map_or(Ok(false), |found| Ok((self.order)(&found, id)?.is_eq()))
+    }
+}
