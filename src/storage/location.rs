@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    OpenFiles, Storage,
+    OpenFiles, Profile, Storage,
     address::Address,
     fs::{FileSystem, MemoryFs, OsFs},
     local::Local,
@@ -73,6 +73,7 @@ enum Place {
         mount: Arc<dyn Fn() -> Arc<dyn FileSystem> + Send + Sync>,
         scheme: &'static str,
         path: PathBuf,
+        profile: Profile,
     },
     Remote(Address),
 }
@@ -81,7 +82,7 @@ impl Location {
     /// A new, empty place in memory. Its clones share it, and it lasts as long as any of them or a tensor in it.
     pub fn memory() -> Self {
         let fs = Arc::new(MemoryFs::default());
-        Self::mounted("memory", "/".into(), move || fs.clone())
+        Self::mounted("memory", "/".into(), Profile::FOLDER, move || fs.clone())
     }
 
     /// The absolute path, if this is a folder.
@@ -128,16 +129,20 @@ impl Location {
     pub(crate) fn mounted(
         scheme: &'static str,
         path: PathBuf,
+        profile: Profile,
         mount: impl Fn() -> Arc<dyn FileSystem> + Send + Sync + 'static,
     ) -> Self {
-        Self { place: Place::Virtual { mount: Arc::new(mount), scheme, path }, options: BTreeMap::new() }
+        Self {
+            place: Place::Virtual { mount: Arc::new(mount), scheme, path, profile },
+            options: BTreeMap::new(),
+        }
     }
 
     /// A new handle on the place. It does no I/O.
     pub(crate) fn connect(&self, files: &Arc<OpenFiles>) -> Result<Arc<dyn Storage>> {
-        let (fs, path): (Arc<dyn FileSystem>, _) = match &self.place {
+        let (fs, path, profile): (Arc<dyn FileSystem>, _, _) = match &self.place {
             Place::Remote(address) => return self.connect_remote(address),
-            Place::Virtual { mount, path, .. } => (mount(), path.clone()),
+            Place::Virtual { mount, path, profile, .. } => (mount(), path.clone(), *profile),
             Place::Folder(path) => {
                 let bytes = path.as_os_str().as_encoded_bytes();
                 ensure!(
@@ -146,7 +151,7 @@ impl Location {
                     "{path:?} is not a valid path"
                 );
                 let unresolved = |cause| Error::io(format_args!("cannot resolve {self}"), cause);
-                (Arc::new(OsFs), path::absolute(path).map_err(unresolved)?)
+                (Arc::new(OsFs), path::absolute(path).map_err(unresolved)?, Profile::FOLDER)
             }
         };
         ensure!(
@@ -154,7 +159,7 @@ impl Location {
             InvalidInput,
             "{self} is not in an object store, so it takes no options"
         );
-        Ok(Arc::new(Local::new(fs, path, self.to_string(), files.clone())))
+        Ok(Arc::new(Local::new(fs, path, self.to_string(), files.clone(), profile)))
     }
 
     #[cfg(feature = "object-store")]

@@ -49,6 +49,28 @@ pub(crate) struct Profile {
     pub append_alignment: Option<u64>,
     /// Set if there are no locks or leases: a retired segment must then stay this long before it is deleted.
     pub grace: Option<Duration>,
+    /// Dead bytes that are never worth a reclaiming step, however small the tensor.
+    pub slack: u64,
+    /// About the most that one reclaiming step copies.
+    pub step_bytes: u64,
+    /// The most that a routine reclaiming step spends on sparing recent versions.
+    pub spared_bytes: u64,
+}
+
+impl Profile {
+    /// For a folder. Other backends say where they differ.
+    pub const FOLDER: Self = Self {
+        page_entries: 64,
+        segment_len: 64 << 20,
+        merge_gap: 4 << 10,
+        read_len: 256 << 10,
+        reads_in_flight: 1,
+        append_alignment: Some(4096),
+        grace: None,
+        slack: 48 << 20,
+        step_bytes: 64 << 20,
+        spared_bytes: 8 << 20,
+    };
 }
 
 /// A head as it was read or written.

@@ -17,7 +17,20 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    storage::Location,
+    storage::{Location, Profile},
+};
+
+/// See [`SimDisk::tiny_location`].
+const TINY: Profile = Profile {
+    page_entries: 4,
+    segment_len: 2 << 10,
+    merge_gap: 64,
+    read_len: 512,
+    append_alignment: Some(super::media::SECTOR as u64),
+    slack: 2 << 10,
+    step_bytes: 1 << 10,
+    spared_bytes: 1 << 10,
+    ..Profile::FOLDER
 };
 
 /// A disk in memory that can lose power and fail on command. Clones control the same disk.
@@ -43,8 +56,21 @@ impl SimDisk {
 
     /// A folder on this disk. A crash ends the tensors opened there, but the location can be opened again.
     pub fn location(&self, folder: impl AsRef<Path>) -> Location {
+        self.mount(folder.as_ref(), Profile::FOLDER)
+    }
+
+    /// Like [`Self::location`], but handles opened through it use tiny segments, index pages and thresholds.
+    ///
+    /// A few kilobytes of writes then seal segments, deepen the index and reclaim space, as gigabytes otherwise do.
+    pub fn tiny_location(&self, folder: impl AsRef<Path>) -> Location {
+        self.mount(folder.as_ref(), TINY)
+    }
+
+    fn mount(&self, folder: &Path, profile: Profile) -> Location {
         let machine = self.0.clone();
-        Location::mounted("sim", Path::new("/").join(folder), move || Arc::new(Process::start(&machine)))
+        Location::mounted("sim", Path::new("/").join(folder), profile, move || {
+            Arc::new(Process::start(&machine))
+        })
     }
 
     /// A separate disk with the same synced and unsynced contents, whose later choices depend on `seed`.

@@ -14,7 +14,7 @@ use std::{
 use super::rng::Rng;
 use crate::storage::fs::write_slice;
 
-const SECTOR: usize = 512;
+pub(super) const SECTOR: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct NodeId(u64);

@@ -18,6 +18,7 @@ use crate::{
     error::{Error, Result},
     exec,
     storage::{
+        Profile,
         fs::{FileSystem, Maker, found},
         poison::Poison,
     },
@@ -29,6 +30,7 @@ pub(super) struct Folder {
     /// The folder's name in messages.
     pub label: String,
     pub pool: Arc<OpenFiles>,
+    pub profile: Profile,
     pub tenant: Tenant,
     pub syncs: AtomicU64,
     /// The head's generation when we last saw it, or 0.
@@ -49,13 +51,20 @@ pub(super) struct Listing {
 }
 
 impl Folder {
-    pub(super) fn new(fs: Arc<dyn FileSystem>, path: PathBuf, label: String, pool: Arc<OpenFiles>) -> Self {
+    pub(super) fn new(
+        fs: Arc<dyn FileSystem>,
+        path: PathBuf,
+        label: String,
+        pool: Arc<OpenFiles>,
+        profile: Profile,
+    ) -> Self {
         Self {
             fs,
             path,
             label,
             tenant: pool.new_tenant(),
             pool,
+            profile,
             syncs: AtomicU64::new(0),
             generation: AtomicU64::new(0),
             created_here: AtomicBool::new(false),

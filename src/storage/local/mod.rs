@@ -28,29 +28,25 @@ use crate::{
     exec,
 };
 
-const PROFILE: Profile = Profile {
-    page_entries: 64,
-    segment_len: 64 << 20,
-    merge_gap: 4 << 10,
-    read_len: 256 << 10,
-    reads_in_flight: 1,
-    append_alignment: Some(4096),
-    grace: None,
-};
-
 pub(super) struct Local(Arc<Folder>);
 
 impl Local {
     /// `label` is the folder's name in messages.
-    pub(super) fn new(fs: Arc<dyn FileSystem>, path: PathBuf, label: String, pool: Arc<OpenFiles>) -> Self {
-        Self(Arc::new(Folder::new(fs, path, label, pool)))
+    pub(super) fn new(
+        fs: Arc<dyn FileSystem>,
+        path: PathBuf,
+        label: String,
+        pool: Arc<OpenFiles>,
+        profile: Profile,
+    ) -> Self {
+        Self(Arc::new(Folder::new(fs, path, label, pool, profile)))
     }
 }
 
 #[async_trait]
 impl Storage for Local {
     fn profile(&self) -> Profile {
-        PROFILE
+        self.0.profile
     }
 
     fn describe(&self) -> String {

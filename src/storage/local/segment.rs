@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Folder, Name, PROFILE, pool::OpenSegment};
+use super::{Folder, Name, pool::OpenSegment};
 use crate::{
     error::Result,
     exec,
@@ -45,7 +45,7 @@ impl Folder {
     pub(super) fn read(&self, id: SegmentId, offset: u64, mut len: usize) -> Result<Bytes> {
         let mut read = || {
             let file = &self.open_segment(id, Mode::Read)?.file;
-            if len as u64 > PROFILE.read_len || offset > PROFILE.segment_len {
+            if len as u64 > self.profile.read_len || offset > self.profile.segment_len {
                 // An absurd request must not become an absurd allocation.
                 len = file.len()?.saturating_sub(offset).min(len as u64) as usize;
             }
@@ -142,7 +142,7 @@ impl Writer {
         }
         len = self.end;
         if !self.is_new && self.end - self.start < LARGE_WRITE {
-            let goal = (len + len.min(MAX_ZEROS_AHEAD)).min(PROFILE.segment_len);
+            let goal = (len + len.min(MAX_ZEROS_AHEAD)).min(self.folder.profile.segment_len);
             while len < goal {
                 let zeros = &ZEROS[..ZEROS.len().min((goal - len) as usize)];
                 // A full disk need not fail a commit that fits.

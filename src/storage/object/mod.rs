@@ -67,6 +67,7 @@ impl Storage for Remote {
             reads_in_flight: 16,
             append_alignment: None,
             grace: Some(self.grace),
+            ..Profile::FOLDER
         }
     }
 

@@ -20,13 +20,10 @@ use super::{
     Backoff, Pins, State, Store, Update,
     pins::{Retirement, now},
 };
-use crate::{error::Result, storage::SegmentId};
-
-/// Dead bytes that are never worth a step, however small the tensor.
-const SLACK: u64 = 48 << 20;
-
-/// About the most that one step copies.
-const STEP_BYTES: u64 = 64 << 20;
+use crate::{
+    error::Result,
+    storage::{Profile, SegmentId},
+};
 
 /// How thorough a step is.
 #[derive(Clone, Copy)]
@@ -42,7 +39,8 @@ impl Store {
     pub async fn reclaim_if_due(self: &Arc<Self>, parent: &State, state: &State) {
         // The version before the newest is always spared, so its bytes are not yet dead.
         let live = live_bytes(parent).max(live_bytes(state));
-        let allowed = live.saturating_mul(2).saturating_add(SLACK + state.head.held + state.head.held / 2);
+        let allowed =
+            live.saturating_mul(2).saturating_add(self.profile.slack + state.head.held + state.head.held / 2);
         if !self.has_leases() || state.head.stored <= allowed {
             return;
         }
@@ -99,7 +97,7 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
     let retained = retention::retained(&store, &base, &pins, matches!(effort, Effort::Routine)).await?;
     let mut census = Census::take(&store, &retained, &pins).await?;
 
-    let (victims, progress) = choose(&segments, &census, effort, store.profile.segment_len);
+    let (victims, progress) = choose(&segments, &census, effort, &store.profile);
     relocate::rewrite(&mut update, &retained, &victims).await?;
     let mut unused: Vec<_> = segments
         .keys()
@@ -110,6 +108,8 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
         None => unused.extend(victims.into_iter().filter(|segment| census.is_free(segment))),
         Some(grace) => unused = retire(&mut pins, &unused, grace),
     }
+    // In an order that does not depend on a hasher, so that a simulated crash among the deletions replays.
+    unused.sort_unstable();
     update.set_pins(&pins).await?;
 
     let stored =
@@ -139,14 +139,14 @@ fn choose(
     segments: &BTreeMap<SegmentId, u64>,
     census: &Census,
     effort: Effort<'_>,
-    full_len: u64,
+    profile: &Profile,
 ) -> (HashSet<SegmentId>, Progress) {
     // A routine step empties even what readers hold, or a steady flow of them would keep it from ever going.
     let movable = |segment: &SegmentId| match effort {
         Effort::Routine => census.live(segment) > 0 && !census.is_being_written(segment),
         Effort::Full(_) => census.live(segment) > 0 && census.is_free(segment),
     };
-    let is_small = |len: u64| len < full_len / 16;
+    let is_small = |len: u64| len < profile.segment_len / 16;
     let small = segments.iter().filter(|&(segment, &len)| movable(segment) && is_small(len)).count();
     let worthwhile = |segment: &SegmentId, len: u64| {
         let dead = len.saturating_sub(census.live(segment));
@@ -162,7 +162,7 @@ fn choose(
 
     let (mut victims, mut bytes) = (HashSet::new(), 0);
     for (segment, _) in candidates {
-        if bytes >= STEP_BYTES {
+        if bytes >= profile.step_bytes {
             return (victims, Progress::More);
         }
         bytes += census.live(segment);

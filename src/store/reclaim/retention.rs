@@ -5,9 +5,8 @@ use crate::{
     store::{Change, Cursor, Diff, Pins, Pointer, State, Store},
 };
 
-/// A routine step spares up to this many of the newest versions, while they cost no more than this many bytes.
+/// A routine step spares up to this many of the newest versions, while they cost no more than the profile allows.
 const SPARED_VERSIONS: u64 = 100;
-const SPARED_BYTES: u64 = 8 << 20;
 
 /// The commit records of the versions that stay, oldest first. The newest is always among them.
 pub(super) async fn retained(store: &Store, state: &State, pins: &Pins, spare: bool) -> Result<Vec<Pointer>> {
@@ -45,7 +44,7 @@ async fn spared_from(store: &Store, state: &State) -> Result<u64> {
             if let Change::Added(item) = change {
                 bytes += u64::from(item.entry.pointer.len);
             }
-            if bytes > SPARED_BYTES {
+            if bytes > store.profile.spared_bytes {
                 return Ok(floor);
             }
         }
