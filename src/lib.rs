@@ -1,4 +1,5 @@
 //! An async, transactional storage engine for dense and sparse tensors larger than memory.
+#![forbid(unsafe_code)]
 
 mod error;
 mod exec;
