@@ -89,7 +89,10 @@ pub(crate) enum Swap {
     /// The head was not the expected one, and this call changed nothing.
     Lost,
     /// The new head may or may not be in place; reading it again will tell.
-    #[cfg_attr(not(feature = "object-store"), expect(dead_code, reason = "only object stores are ever in doubt"))]
+    #[cfg_attr(
+        not(feature = "object-store"),
+        expect(dead_code, reason = "only object stores are ever in doubt")
+    )]
     Unknown(Error),
 }
 

@@ -1,8 +1,11 @@
 //! Lets single writes that wait together share one commit, and so its syncs.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use super::{Core, commit::Commit};
@@ -16,9 +19,14 @@ use crate::{
 /// How often a write is queued if the task that took it is dropped before it answers.
 const ATTEMPTS: usize = 3;
 
+/// The longest that a commit waits for more writers to share it.
+const LONGEST_WAIT: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub(super) struct PointQueue {
     waiting: Mutex<Waiting>,
+    /// Wakes the server when as many requests have come as it expects.
+    gathered: Condvar,
     /// Held by whoever is committing a batch.
     turn: tokio::sync::Mutex<()>,
 }
@@ -28,6 +36,7 @@ struct Waiting {
     requests: Vec<Request>,
     /// Whether a worker has been started that will see these requests.
     is_served: bool,
+    expected: usize,
 }
 
 struct Request {
@@ -43,6 +52,9 @@ pub(super) async fn set(core: &Arc<Core>, coord: Coord, value: [u8; MAX_WIDTH]) 
         let needs_server = {
             let mut waiting = core.points.waiting.lock();
             waiting.requests.push(Request { coord: coord.clone(), value, reply });
+            if waiting.requests.len() == waiting.expected {
+                core.points.gathered.notify_one();
+            }
             !exec::on_worker() && !std::mem::replace(&mut waiting.is_served, true)
         };
         if needs_server {
@@ -64,8 +76,15 @@ struct Server(Option<Arc<Core>>);
 impl Server {
     fn run(mut self) {
         while let Some(core) = self.0.clone() {
-            exec::block_on(commit_waiting(&core));
+            let start = Instant::now();
+            let writers = exec::block_on(commit_waiting(&core));
             let mut waiting = core.points.waiting.lock();
+            // Those just answered are likely to be back at once. Without a short wait for them, the writers
+            // would settle into two groups that take turns, and each pay for its own syncs.
+            if writers > 1 && waiting.requests.len() < writers {
+                waiting.expected = writers;
+                core.points.gathered.wait_for(&mut waiting, LONGEST_WAIT.min(start.elapsed() / 8));
+            }
             if waiting.requests.is_empty() {
                 (waiting.is_served, self.0) = (false, None);
             }
@@ -81,11 +100,13 @@ impl Drop for Server {
     }
 }
 
-async fn commit_waiting(core: &Core) {
+/// Returns how many writers there were when the commit ended: those that it served, and those that wait.
+async fn commit_waiting(core: &Core) -> usize {
     let _turn = core.points.turn.lock().await;
     let mut batch = std::mem::take(&mut core.points.waiting.lock().requests);
     // A write whose caller has gone must not land after that caller's next one.
     batch.retain(|request| !request.reply.is_closed());
+    let mut writers = 0;
     while !batch.is_empty() {
         let mut draft = Box::new(Draft::new(&core.store, &core.layout, None));
         batch.iter().for_each(|request| draft.set(&request.coord, request.value));
@@ -100,7 +121,9 @@ async fn commit_waiting(core: &Core) {
             }
         }
         if batch.len() == count {
+            writers = count + core.points.waiting.lock().requests.len();
             batch.drain(..).for_each(|request| drop(request.reply.send(outcome.clone())));
         }
     }
+    writers
 }
