@@ -3,6 +3,8 @@
 
 mod error;
 mod exec;
+#[cfg(feature = "formats")]
+pub mod formats;
 pub mod host;
 mod layout;
 mod schema;

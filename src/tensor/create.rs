@@ -27,6 +27,12 @@ impl Options {
         self.budget = Some(budget);
         self
     }
+
+    /// The size of one batch of data on its way in.
+    #[cfg(feature = "formats")]
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.budget.clone().unwrap_or_default().batch_bytes()
+    }
 }
 
 impl<T: Value> Tensor<T> {

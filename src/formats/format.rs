@@ -1,0 +1,94 @@
+//! The file formats, and how a path names one.
+
+use std::{fmt, path::Path, str::FromStr};
+
+use crate::error::{Error, Result, ensure, err};
+
+/// A file format that tensors are imported from and exported to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// `npy`: one NumPy array.
+    Npy,
+    /// `mtx`: Matrix Market text, plain or gzipped.
+    MatrixMarket,
+    /// `npz`: a SciPy sparse array, or an archive of NumPy arrays.
+    Npz,
+    /// `tns`: FROSTT or Tensor Toolbox text, plain or gzipped.
+    Tns,
+    /// `safetensors`: named dense tensors.
+    Safetensors,
+    /// `zarr`: a Zarr folder, or a sparse matrix of AnnData inside one. Needs the feature `zarr`.
+    Zarr,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: &[Self] =
+        &[Self::Npy, Self::MatrixMarket, Self::Npz, Self::Tns, Self::Safetensors, Self::Zarr];
+
+    /// The format's name, which is also its file extension.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::MatrixMarket => "mtx",
+            Self::Npz => "npz",
+            Self::Tns => "tns",
+            Self::Safetensors => "safetensors",
+            Self::Zarr => "zarr",
+        }
+    }
+
+    /// The format that a path's extension names, in any letter case.
+    pub(super) fn of_path(path: &Path) -> Result<Self> {
+        let is_gzip = is_gzip_name(path);
+        let named = if is_gzip { path.file_stem().map_or(path, Path::new) } else { path };
+        let format = named.extension().and_then(|extension| extension.to_str()?.parse::<Self>().ok());
+        format.filter(|format| !is_gzip || matches!(format, Self::MatrixMarket | Self::Tns)).ok_or_else(
+            || {
+                err!(
+                    InvalidInput,
+                    "its name does not tell its format; give one (--format) of {}",
+                    Self::names()
+                )
+            },
+        )
+    }
+
+    /// Refuses the options that would have no effect in this format, since they hint at a mistake.
+    pub(super) fn check_options(self, name: Option<&str>, index_base: Option<u64>) -> Result<()> {
+        let has_names = matches!(self, Self::Npz | Self::Safetensors | Self::Zarr);
+        ensure!(
+            has_names || name.is_none(),
+            InvalidInput,
+            "the {self} format holds one array, which has no name (--name)"
+        );
+        let Some(base) = index_base else { return Ok(()) };
+        ensure!(self == Self::Tns, InvalidInput, "an index base (--index-base) is for tns files, not {self}");
+        ensure!(base <= 1, InvalidInput, "the index base must be 0 or 1, not {base}");
+        Ok(())
+    }
+
+    fn names() -> String {
+        Self::ALL.iter().map(|format| format.name()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub(super) fn is_gzip_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = Self::ALL.iter().copied().find(|format| format.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| err!(InvalidInput, "unknown format {name:?}; expected one of {}", Self::names()))
+    }
+}

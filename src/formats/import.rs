@@ -1,0 +1,202 @@
+//! Makes a tensor from what a format's reader yields: boxes of a dense array, or batches of entries.
+
+use std::{fs::File, ops::Range, path::Path};
+
+use super::{
+    Format, ImportOptions,
+    boxes::{self, Region},
+    mtx, npy,
+    number::convert,
+    progress::Meter,
+};
+use crate::{
+    AnyTensor, Coo, DType, Kind, Location, NewTensor, Scalar, Schema, Shape, Transform,
+    error::{Result, ensure, err},
+    exec,
+};
+
+/// Reads a file, or a Zarr folder, into a new tensor.
+///
+/// If it fails, or this future is dropped, there is no tensor and the import can be run again.
+///
+/// # Errors
+/// `InvalidInput` for a malformed source, with the line or the cause, and for a value that the chosen type would
+/// change; `Unsupported` for a type or codec that is valid but cannot be read; `NotFound` if there is no such
+/// source or array; `AlreadyExists` if the location holds anything.
+pub async fn import(
+    source: impl AsRef<Path>,
+    location: impl Into<Location>,
+    options: ImportOptions,
+) -> Result<AnyTensor> {
+    let source = source.as_ref().to_owned();
+    let import = Import { location: location.into(), meter: Meter::new(options.progress.clone()), options };
+    exec::offload(Box::pin(async move {
+        let tensor = import.read(&source).await;
+        tensor.map_err(|error| error.context(format_args!("cannot import {}", source.display())))
+    }))
+    .await
+}
+
+/// Elements with their coordinates.
+pub(super) struct Batch {
+    pub columns: Vec<Vec<u64>>,
+    /// Little-endian.
+    pub values: Vec<u8>,
+}
+
+impl Batch {
+    pub fn new(rank: usize) -> Self {
+        Self { columns: vec![Vec::new(); rank], values: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, coord: &[u64], value: &[u8]) {
+        self.columns.iter_mut().zip(coord).for_each(|(column, &index)| column.push(index));
+        self.values.extend_from_slice(value);
+    }
+}
+
+/// What a source says about its array.
+#[derive(Clone)]
+pub(super) struct Description {
+    pub kind: Kind,
+    pub dtype: DType,
+    pub shape: Shape,
+}
+
+/// An import in progress.
+pub(super) struct Import {
+    location: Location,
+    pub options: ImportOptions,
+    pub meter: Meter,
+}
+
+impl Import {
+    async fn read(&self, source: &Path) -> Result<AnyTensor> {
+        let is_folder = source.metadata()?.is_dir();
+        let format = match self.options.format {
+            Some(format) => format,
+            None if is_folder => Format::Zarr,
+            None => Format::of_path(source)?,
+        };
+        format.check_options(self.options.name.as_deref(), self.options.index_base)?;
+        let tensor = match format {
+            Format::Npy => npy::import(source, self).await?,
+            Format::MatrixMarket => mtx::import(source, self).await?,
+            _ => return Err(err!(Unsupported, "this build cannot read {format}")),
+        };
+        self.meter.tick().await;
+        let tensor = tensor.finish().await?;
+        self.meter.finish();
+        Ok(tensor)
+    }
+
+    /// How many bytes to hold at a time.
+    pub fn batch_bytes(&self) -> usize {
+        self.options.options.batch_bytes()
+    }
+
+    /// A file that vanishes when it is closed. It lies beside the tensor, as `/tmp` is often held in memory.
+    pub fn scratch_file(&self) -> Result<File> {
+        let beside = self.location.path().map(super::staging::folder_of).map(tempfile::tempfile_in);
+        Ok(beside.and_then(Result::ok).map_or_else(tempfile::tempfile, Ok)?)
+    }
+
+    /// Starts the tensor for what the source describes, as the options amend it.
+    pub async fn start(&self, source: &Description) -> Result<NewTensor<Scalar>> {
+        let (options, shape) = (&self.options, &source.shape);
+        if let Some(given) = &options.shape {
+            ensure!(
+                **given == **shape,
+                InvalidInput,
+                "its shape is {shape}, not the {given:?} that was given"
+            );
+        }
+        let dtype = options.dtype.unwrap_or(source.dtype);
+        let mut schema = match options.kind.unwrap_or(source.kind) {
+            Kind::Dense => Schema::dense(dtype, shape)?,
+            Kind::Sparse => Schema::sparse(dtype, shape)?,
+        };
+        if let Some(block_size) = options.block_size {
+            schema = schema.with_block_size(block_size)?;
+        }
+        if let Some(tile) = &options.tile {
+            schema = schema.with_tile(tile)?;
+        }
+        if let Some(axis) = options.sparse_axis {
+            schema = schema.with_sparse_axis(axis)?;
+        }
+        let schema = schema.with_compression(options.compression);
+        AnyTensor::build(self.location.clone(), schema, options.options.clone()).await
+    }
+
+    /// Fills a tensor with entries in any order.
+    pub async fn load(
+        &self,
+        source: &Description,
+        batches: &mut (dyn Iterator<Item = Result<Batch>> + Send),
+    ) -> Result<NewTensor<Scalar>> {
+        let mut tensor = self.start(source).await?;
+        let (from, to) = (source.dtype, tensor.dtype());
+        let batches = futures::stream::try_unfold(batches, |batches| async move {
+            self.meter.tick().await;
+            let Some(batch) = batches.next().transpose()? else { return Ok(None) };
+            Ok(Some((Coo::from_bytes(to, &batch.columns, &convert(&batch.values, from, to)?)?, batches)))
+        });
+        tensor.load_batches(batches, self.options.duplicates).await?;
+        Ok(tensor)
+    }
+
+    /// Prepares to fill a tensor box by box. A column-major source is read as the row-major array of its transpose.
+    pub async fn copy(&self, source: &Description, is_column_major: bool) -> Result<Copier<'_>> {
+        let tensor = self.start(source).await?;
+        let rank = source.shape.rank();
+        let mut order: Vec<usize> = (0..rank).collect();
+        if is_column_major {
+            order.reverse();
+        }
+        let view = Transform::identity(&source.shape).transpose(&order)?;
+        let tile = order.iter().map(|&axis| tensor.schema().tile().map_or(1, |tile| tile[axis])).collect();
+        self.meter.start(source.shape.size().saturating_mul(source.dtype.width() as u128));
+        Ok(Copier { import: self, tensor, from: source.dtype, view, tile })
+    }
+}
+
+/// Fills a tensor from a dense source. Shapes and boxes are in the source's order of axes.
+pub(super) struct Copier<'a> {
+    import: &'a Import,
+    tensor: NewTensor<Scalar>,
+    from: DType,
+    view: Transform,
+    /// Boxes should be made of whole tiles: partial ones are many times slower to write.
+    pub tile: Vec<u64>,
+}
+
+impl Copier<'_> {
+    pub fn shape(&self) -> &Shape {
+        self.view.shape()
+    }
+
+    /// How many elements to hold at a time.
+    pub fn room(&self) -> u64 {
+        (self.import.batch_bytes() / self.from.width().max(self.tensor.dtype().width())) as u64
+    }
+
+    /// Copies the boxes, each of which `read` gives as little-endian elements in row-major order.
+    pub async fn run(
+        mut self,
+        regions: impl Iterator<Item = Region>,
+        mut read: impl FnMut(&[Range<u64>], &mut [u8]) -> Result<()>,
+    ) -> Result<NewTensor<Scalar>> {
+        let (mut bytes, to) = (Vec::new(), self.tensor.dtype());
+        for region in regions {
+            bytes.resize(boxes::volume(&region) * self.from.width(), 0);
+            read(&region, &mut bytes)?;
+            let part = self.view.slice(boxes::selection(&region))?;
+            self.tensor.write_bytes(&part, &convert(&bytes, self.from, to)?).await?;
+            self.import.meter.add(bytes.len());
+            self.import.meter.tick().await;
+        }
+        Ok(self.tensor)
+    }
+}

@@ -1,0 +1,39 @@
+//! Import and export of the files that other tools read and write.
+//!
+//! Both directions stream within the memory budget, and their result appears whole or not at all. Readers are
+//! lenient about layout and exact about values. `docs/formats.md` gives the rules of each [`Format`].
+//!
+//! ```
+//! # use blocktensor::{Location, Scalar, formats};
+//! # blocktensor::block_on(async {
+//! # let folder = tempfile::tempdir()?;
+//! # let (source, target) = (folder.path().join("a.mtx"), folder.path().join("a.npy"));
+//! std::fs::write(&source, "%%MatrixMarket matrix coordinate real symmetric\n3 3 1\n3 1 0.5\n")?;
+//! let matrix = formats::import(&source, Location::memory(), Default::default()).await?;
+//! assert_eq!(matrix.get([0, 2]).await?, Scalar::F64(0.5));
+//! formats::export(&matrix.view(), &target, Default::default()).await?;
+//! # Ok::<(), blocktensor::Error>(()) })?;
+//! # Ok::<(), blocktensor::Error>(())
+//! ```
+
+// Everything below `import` and `export` runs on a worker, so it makes blocking calls in place.
+mod boxes;
+mod export;
+mod format;
+mod import;
+mod input;
+mod mtx;
+mod npy;
+mod number;
+mod options;
+mod progress;
+mod raw;
+mod staging;
+mod text;
+
+pub use export::export;
+pub use format::Format;
+pub use import::import;
+pub use options::{ExportOptions, ImportOptions};
+pub use progress::Progress;
+pub use text::parse_value;

@@ -1,0 +1,131 @@
+//! Dense arrays that lie in a file as plain bytes, as they do in `npy` and `safetensors`.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    os::unix::fs::FileExt,
+};
+
+use super::{
+    boxes,
+    export::Export,
+    import::{Description, Import},
+    input::{expect_end, read_error},
+    number::Number,
+};
+use crate::{
+    DType, Kind, NewTensor, Scalar, Shape,
+    error::{Result, ensure},
+    schema::with_width,
+};
+
+/// How an array's elements are laid out.
+#[derive(Clone, Debug)]
+pub(super) struct Raw {
+    pub dtype: DType,
+    pub shape: Shape,
+    pub is_column_major: bool,
+    pub is_big_endian: bool,
+}
+
+impl Raw {
+    /// The bytes that the elements take.
+    pub fn len(&self) -> u128 {
+        self.shape.size().saturating_mul(self.dtype.width() as u128)
+    }
+
+    /// Checks the header against the bytes that follow it.
+    pub fn check_len(&self, found: u64) -> Result<()> {
+        let (Self { dtype, shape, .. }, expected) = (self, self.len());
+        let fault = if expected > found.into() { "is cut short" } else { "has data after the array" };
+        ensure!(
+            expected == found.into(),
+            InvalidInput,
+            "the file {fault}: shape {shape} of {dtype} takes {expected} bytes, and {found} follow the header"
+        );
+        Ok(())
+    }
+
+    pub fn to_little_endian(&self, bytes: &mut [u8]) {
+        if self.is_big_endian {
+            let parts = if matches!(Number::class(self.dtype), Number::Complex(..)) { 2 } else { 1 };
+            with_width!(self.dtype.width() / parts, W => {
+                bytes.as_chunks_mut::<W>().0.iter_mut().for_each(|word| word.reverse());
+            });
+        }
+    }
+
+    fn description(&self) -> Description {
+        Description { kind: Kind::Dense, dtype: self.dtype, shape: self.shape.clone() }
+    }
+
+    /// Imports the array at `start` in a file that is known to hold all of it.
+    pub async fn import_file(&self, file: &File, start: u64, import: &Import) -> Result<NewTensor<Scalar>> {
+        let copier = import.copy(&self.description(), self.is_column_major).await?;
+        let (shape, width) = (copier.shape().clone(), self.dtype.width());
+        let cell = boxes::cell(&shape, &copier.tile, copier.room());
+        let copy = copier.run(boxes::cover(&shape, &cell), |region, bytes| {
+            let (len, offsets) = boxes::runs(&shape, region);
+            for (run, offset) in bytes.chunks_mut(len * width).zip(offsets) {
+                file.read_exact_at(run, start + offset * width as u64).map_err(read_error)?;
+            }
+            self.to_little_endian(bytes);
+            Ok(())
+        });
+        copy.await
+    }
+
+    /// Imports the array that makes up the rest of a stream.
+    pub async fn import_stream(
+        &self,
+        mut stream: impl Read + Send,
+        import: &Import,
+    ) -> Result<NewTensor<Scalar>> {
+        let copier = import.copy(&self.description(), self.is_column_major).await?;
+        let shape = copier.shape().clone();
+        let cell = boxes::cell(&shape, &copier.tile, copier.room());
+        if boxes::is_sequential(&shape, &cell) {
+            let copy = copier.run(boxes::cover(&shape, &cell), |_, bytes| {
+                stream.read_exact(bytes).map_err(read_error)?;
+                self.to_little_endian(bytes);
+                Ok(())
+            });
+            let tensor = copy.await?;
+            return expect_end(&mut stream).map(|()| tensor);
+        }
+        // One layer of tiles does not fit in memory, so the array must be read out of order.
+        drop(copier);
+        self.import_file(&self.unpack(stream, import).await?, 0, import).await
+    }
+
+    /// Copies the elements from a stream to a scratch file.
+    pub async fn unpack(&self, mut stream: impl Read + Send, import: &Import) -> Result<File> {
+        let (mut file, mut bytes, mut left) = (import.scratch_file()?, Vec::new(), self.len());
+        while left > 0 {
+            bytes.resize(left.min(import.batch_bytes() as u128) as usize, 0);
+            stream.read_exact(&mut bytes).map_err(read_error)?;
+            file.write_all(&bytes)?;
+            left -= bytes.len() as u128;
+            import.meter.tick().await;
+        }
+        expect_end(&mut stream).map(|()| file)
+    }
+}
+
+/// Writes a header, and after it all the elements in row-major order.
+pub(super) async fn export(export: &Export, header: &[u8], file: &File) -> Result<()> {
+    export.check_space(file)?;
+    file.write_all_at(header, 0)?;
+    let (shape, width) = (export.view.shape(), export.dtype.width());
+    let cell = boxes::cell(shape, &export.tile()?, export.room());
+    let mut buffer = Vec::new();
+    export.meter.start(export.dense_len());
+    for region in boxes::cover(shape, &cell) {
+        let bytes = export.read(&region, &mut buffer).await?;
+        let (len, offsets) = boxes::runs(shape, &region);
+        for (run, offset) in bytes.chunks(len * width).zip(offsets) {
+            file.write_all_at(run, header.len() as u64 + offset * width as u64)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Import and export, through the public API, on files that the tests write themselves.
+
+#![cfg(feature = "formats")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod mtx;
+mod npy;
+mod support;

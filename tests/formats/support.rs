@@ -1,0 +1,129 @@
+//! Scratch folders, small budgets, and files made by hand.
+
+use std::{fs, io::Write, path::PathBuf};
+
+use blocktensor::{
+    AnyTensor, Budget, DType, Element, Error, Kind, Location, Options, Result, Schema, block_on,
+    formats::{self, ExportOptions, ImportOptions},
+};
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn import(&self, name: &str, amend: impl FnOnce(&mut ImportOptions)) -> Result<AnyTensor> {
+        let mut options = ImportOptions::default();
+        amend(&mut options);
+        block_on(formats::import(self.path(name), Location::memory(), options))
+    }
+
+    pub fn export(
+        &self,
+        tensor: &AnyTensor,
+        name: &str,
+        amend: impl FnOnce(&mut ExportOptions),
+    ) -> Result<()> {
+        let mut options = ExportOptions::default();
+        amend(&mut options);
+        block_on(formats::export(&tensor.view(), self.path(name), options))
+    }
+}
+
+/// A budget so small that a few kilobytes take many batches.
+pub fn tight() -> Options {
+    Options::default().with_budget(Budget::new(16 << 10, 16))
+}
+
+pub fn read_with(
+    name: &str,
+    bytes: impl AsRef<[u8]>,
+    amend: impl FnOnce(&mut ImportOptions),
+) -> Result<AnyTensor> {
+    let folder = Folder::new();
+    folder.write(name, bytes);
+    folder.import(name, amend)
+}
+
+pub fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<AnyTensor> {
+    read_with(name, bytes, |_| {})
+}
+
+/// All the elements, in row-major order.
+pub fn values<T: Element>(tensor: &AnyTensor) -> Vec<T> {
+    block_on(tensor.typed::<T>().unwrap().read()).unwrap().into_iter().collect()
+}
+
+pub fn bytes(tensor: &AnyTensor) -> Vec<u8> {
+    let mut bytes = vec![0; tensor.shape().size() as usize * tensor.dtype().width()];
+    block_on(tensor.view().read_bytes(&mut bytes)).unwrap();
+    bytes
+}
+
+pub fn tensor_of(schema: Schema, bytes: &[u8]) -> AnyTensor {
+    block_on(async {
+        let mut tensor = AnyTensor::build(Location::memory(), schema, tight()).await?;
+        tensor.write_bytes(.., bytes).await?;
+        tensor.finish().await
+    })
+    .unwrap()
+}
+
+/// A tensor in which every third element is zero, and the rest differ from their neighbours.
+pub fn sample(kind: Kind, dtype: DType, shape: &[u64]) -> AnyTensor {
+    let schema = if kind == Kind::Dense { Schema::dense(dtype, shape) } else { Schema::sparse(dtype, shape) };
+    let element = |index: u64| {
+        let text = match dtype {
+            _ if index % 3 == 1 => "0".to_owned(),
+            DType::Bool => "true".to_owned(),
+            DType::Complex64 | DType::Complex128 => format!("{index}.1-2j"),
+            DType::F16 | DType::BF16 | DType::F32 | DType::F64 => format!("-{index}.1"),
+            _ => (index % 101 + 1).to_string(),
+        };
+        formats::parse_value(dtype, &text).unwrap().as_bytes().to_vec()
+    };
+    let bytes: Vec<u8> = (0..shape.iter().product()).flat_map(element).collect();
+    tensor_of(schema.unwrap().with_block_size(16).unwrap(), &bytes)
+}
+
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, cause: &str) -> Error {
+    let error = outcome.unwrap_err();
+    assert!(error.message().contains(cause), "{error:?} does not say {cause:?}");
+    error
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn npy_with_header(header: &str, data: &[u8]) -> Vec<u8> {
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+pub fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    npy_with_header(&format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}\n"), data)
+}
