@@ -12,7 +12,7 @@ use super::{Core, Fingerprint, Snapshot, Tensor};
 use crate::{
     error::Result,
     schema::{DType, Schema, Shape, Value},
-    store::{Held, Version},
+    store::{Budget, Held, Version},
     transform::{Index, Transform},
 };
 
@@ -91,6 +91,28 @@ impl<T: Value> View<T> {
     /// If that version has already been reclaimed, it is held at the newest.
     pub async fn pinned(&self) -> Result<Self> {
         self.pinned_at(self.current().number).await
+    }
+
+    /// Pins each view. Those that follow one handle get one version, though pinning makes it see newer ones.
+    pub(crate) async fn all_pinned(views: &[Self]) -> Result<Vec<Self>> {
+        let mut pinned: Vec<Self> = Vec::with_capacity(views.len());
+        for view in views {
+            let follows = |other: &Self| other.fixed.is_none() && Arc::ptr_eq(&other.core, &view.core);
+            let earlier = views.iter().zip(&pinned).find(|(other, _)| follows(other));
+            let fixed = view.fixed.clone().or_else(|| earlier?.1.fixed.clone());
+            pinned.push(Self { fixed, ..view.clone() }.pinned().await?);
+        }
+        Ok(pinned)
+    }
+
+    /// The budget that the tensor was opened with.
+    pub(crate) fn budget(&self) -> &Budget {
+        self.core.store.budget()
+    }
+
+    /// Whether each read is a round trip.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.core.store.is_remote()
     }
 
     async fn pinned_at(&self, number: u64) -> Result<Self> {
