@@ -7,6 +7,7 @@ mod exec;
 pub mod formats;
 pub mod host;
 mod layout;
+pub mod loader;
 mod schema;
 mod storage;
 mod store;

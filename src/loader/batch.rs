@@ -1,0 +1,190 @@
+//! What a loader hands out: some row ids, and those rows of each source.
+
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
+
+use ndarray::{ArrayViewD, IxDyn};
+use parking_lot::Mutex;
+
+use crate::{
+    error::{Result, err},
+    schema::{DType, Element, Shape, check_dtype},
+};
+
+/// Some rows of an epoch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The index of each row in the sources.
+    pub ids: Vec<u64>,
+    /// Those rows of each source, in the order in which the sources were given.
+    pub data: Vec<Rows>,
+}
+
+/// A batch's rows of one source.
+#[derive(Debug)]
+pub enum Rows {
+    /// Every element.
+    Dense(DenseRows),
+    /// The nonzeros of a sparse matrix.
+    Sparse(SparseRows),
+}
+
+impl Rows {
+    /// The rows as an array.
+    ///
+    /// # Errors
+    /// `InvalidInput` if they are sparse, or their elements are not `T`.
+    pub fn array<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        match self {
+            Self::Dense(rows) => rows.array(),
+            Self::Sparse(_) => Err(err!(InvalidInput, "the rows are sparse; `with_dense` makes them arrays")),
+        }
+    }
+
+    pub(super) fn size_in_memory(&self) -> usize {
+        match self {
+            Self::Dense(rows) => rows.bytes().len(),
+            Self::Sparse(rows) => (rows.offsets.len() + rows.indices.len()) * 8 + rows.value_bytes().len(),
+        }
+    }
+}
+
+/// Rows with all their elements, in row-major order.
+///
+/// Dropping them gives their memory back to the epoch that they came from, for a later batch.
+pub struct DenseRows {
+    dtype: DType,
+    shape: Shape,
+    len: usize,
+    /// Words, so that the bytes are aligned for any element type.
+    words: Vec<u64>,
+    home: Weak<Spares>,
+}
+
+/// The memory of dropped batches. Faulting in fresh pages can cost as much as reading into them.
+pub(super) type Spares = Mutex<Vec<Vec<u64>>>;
+
+impl DenseRows {
+    /// Rows of unspecified contents.
+    pub(super) fn new(dtype: DType, shape: Shape, spares: &Arc<Spares>) -> Result<Self> {
+        let len = shape.dense_bytes(dtype.width())?;
+        let spare = spares.lock().pop().filter(|words| words.len() == len.div_ceil(8));
+        let words = spare.map_or_else(|| zeroed_words(len), Ok)?;
+        Ok(Self { dtype, shape, len, words, home: Arc::downgrade(spares) })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The number of rows, then the shape of a row.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The elements' little-endian bytes, aligned for their type.
+    pub fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len]
+    }
+
+    /// The same bytes, to change in place.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+    }
+
+    /// The rows as an array.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the elements are not `T`.
+    pub fn array<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        let lengths: Vec<_> = self.shape.iter().map(|&len| len.try_into().unwrap_or(usize::MAX)).collect();
+        let array = ArrayViewD::from_shape(IxDyn(&lengths), elements(self.dtype, self.bytes())?);
+        array.map_err(|_| err!(LimitExceeded, "shape {} is too large for an array", self.shape))
+    }
+}
+
+impl Drop for DenseRows {
+    fn drop(&mut self) {
+        if let Some(spares) = self.home.upgrade()
+            // Never wait: in the child of a fork, the lock's holder may be gone.
+            && let Some(mut spares) = spares.try_lock()
+        {
+            spares.push(std::mem::take(&mut self.words));
+        }
+    }
+}
+
+impl fmt::Debug for DenseRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("DenseRows");
+        fields.field("dtype", &self.dtype).field("shape", &self.shape).finish_non_exhaustive()
+    }
+}
+
+/// The nonzeros of some rows of a matrix, in compressed sparse row (CSR) form.
+pub struct SparseRows {
+    pub(super) dtype: DType,
+    pub(super) shape: Shape,
+    pub(super) offsets: Vec<u64>,
+    pub(super) indices: Vec<u64>,
+    /// Words, so that the bytes are aligned for any element type.
+    pub(super) values: Vec<u64>,
+}
+
+impl SparseRows {
+    /// The type of the values.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The numbers of rows and columns.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// Where each row starts among the nonzeros, and where the last ends: SciPy's `indptr`.
+    pub fn offsets(&self) -> &[u64] {
+        &self.offsets
+    }
+
+    /// The column of each nonzero, ascending within each row.
+    pub fn indices(&self) -> &[u64] {
+        &self.indices
+    }
+
+    /// The values' little-endian bytes, aligned for their type.
+    pub fn value_bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.values)[..self.indices.len() * self.dtype.width()]
+    }
+
+    /// The value of each nonzero.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the values are not `T`.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        elements(self.dtype, self.value_bytes())
+    }
+}
+
+impl fmt::Debug for SparseRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("SparseRows");
+        fields.field("dtype", &self.dtype).field("shape", &self.shape);
+        fields.field("nonzeros", &self.indices.len()).finish_non_exhaustive()
+    }
+}
+
+fn elements<T: Element>(dtype: DType, bytes: &[u8]) -> Result<&[T]> {
+    check_dtype(T::DTYPE, dtype)?;
+    bytemuck::checked::try_cast_slice(bytes).map_err(|_| err!(InvalidInput, "the bytes are not all {dtype}"))
+}
+
+/// Aligned room for `len` bytes.
+pub(super) fn zeroed_words(len: usize) -> Result<Vec<u64>> {
+    let words = bytemuck::allocation::try_zeroed_vec(len.div_ceil(8));
+    words.map_err(|()| err!(LimitExceeded, "a batch of {len} bytes cannot fit in memory"))
+}

@@ -1,0 +1,243 @@
+//! Reads one source's rows for many batches in one ascending pass.
+//!
+//! The rows are cut into *pieces*, which threads take in turn, read through a view, and copy to their batches.
+//! Rows that share a block share its read, and neighbouring blocks share a system call or a request.
+
+use std::sync::Arc;
+
+use futures::{
+    channel::oneshot,
+    future::{Either, Shared, select},
+};
+use parking_lot::Mutex;
+
+use super::batch::{DenseRows, Rows, Spares, SparseRows, zeroed_words};
+use crate::{
+    error::{Result, err},
+    exec::{self, Pace},
+    schema::{DType, Kind, Scalar, Shape},
+    tensor::{Coo, View},
+    transform::Index,
+};
+
+/// A local piece stays in the processor's cache until it has been copied out.
+const LOCAL_PIECE_BYTES: usize = 2 << 20;
+/// Planning a read cannot be interrupted, and costs memory for each row.
+const MOST_PIECE_ROWS: usize = 1 << 14;
+/// Even on few cores, a disk is kept busy only by several reads at once.
+const LEAST_LANES: usize = 4;
+
+/// Completes when the rows are no longer wanted.
+pub(super) type Stop = Shared<oneshot::Receiver<()>>;
+
+/// A row that is wanted, and its place among the rows of all the batches.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Wanted {
+    pub id: u64,
+    pub place: usize,
+}
+
+pub(super) struct Source {
+    view: View<Scalar>,
+    is_sparse: bool,
+    /// The bytes that a row takes while it is read: exact if dense, and the mean if sparse.
+    row_bytes: usize,
+    /// The rows that share a tile.
+    tile_rows: u64,
+    spares: Arc<Spares>,
+}
+
+impl Source {
+    /// A sparse matrix gives sparse rows, unless `dense` is set.
+    pub fn new(view: View<Scalar>, dense: bool) -> Self {
+        let (tensor, shape, width) = (view.tensor(), view.shape(), view.dtype().width() as u128);
+        let schema = tensor.schema();
+        let is_sparse = !dense && schema.kind() == Kind::Sparse && shape.rank() == 2;
+        let row_len = shape[1..].iter().fold(1u128, |product, &len| product.saturating_mul(len.into()));
+        let row_bytes = if is_sparse {
+            // A nonzero is held twice for a while: with two indices as it was read, and with one in its batch.
+            row_len.min(tensor.nonzeros().div_ceil(shape[0].max(1)).into()) * (24 + 2 * width)
+        } else {
+            row_len.saturating_mul(width)
+        };
+        let tile_rows = schema.tile().and_then(<[u64]>::first).map_or(1, |&rows| rows);
+        let row_bytes = row_bytes.try_into().unwrap_or(usize::MAX);
+        Self { view, is_sparse, row_bytes, tile_rows, spares: Arc::default() }
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.row_bytes
+    }
+
+    /// Reads the rows of batches of these lengths, with about `scratch` bytes besides. `wanted` ascends.
+    pub async fn read(
+        &self,
+        wanted: &[Wanted],
+        lens: &[usize],
+        scratch: usize,
+        stop: &Stop,
+    ) -> Result<Vec<Rows>> {
+        // Round trips are better hidden by one long list of reads than by threads.
+        let lanes = if self.view.is_remote() { 1 } else { exec::cores().max(LEAST_LANES) };
+        let pieces = self.pieces(wanted, scratch / lanes);
+        if self.is_sparse {
+            self.read_sparse(&pieces, lens, lanes, stop).await
+        } else {
+            self.read_dense(&pieces, lens, lanes, stop).await
+        }
+    }
+
+    /// Cuts the rows into pieces of at most `most_bytes`, between tiles where that is possible.
+    fn pieces<'a>(&self, mut rest: &'a [Wanted], most_bytes: usize) -> Vec<&'a [Wanted]> {
+        let rows = |bytes: usize| (bytes / self.row_bytes.max(1)).clamp(1, MOST_PIECE_ROWS);
+        let most = rows(most_bytes);
+        let usual = if self.view.is_remote() { most } else { most.min(rows(LOCAL_PIECE_BYTES)) };
+        let mut pieces = Vec::new();
+        while let Some(last) = rest[..usual.min(rest.len())].last() {
+            let tile = last.id / self.tile_rows;
+            let (piece, after) =
+                rest.split_at(most.min(rest.partition_point(|row| row.id / self.tile_rows <= tile)));
+            pieces.push(piece);
+            rest = after;
+        }
+        pieces
+    }
+
+    fn select(&self, piece: &[Wanted]) -> Result<View<Scalar>> {
+        let (first, last) = (piece[0].id, piece[piece.len() - 1].id);
+        if last - first == piece.len() as u64 - 1 {
+            return self.view.slice([Index::from(first..=last)]);
+        }
+        self.view.oindex([Index::from(piece.iter().map(|row| row.id).collect::<Vec<_>>())])
+    }
+
+    fn shape(&self, rows: usize) -> Result<Shape> {
+        Shape::new([&[rows as u64], &self.view.shape()[1..]].concat())
+    }
+
+    async fn read_dense(
+        &self,
+        pieces: &[&[Wanted]],
+        lens: &[usize],
+        lanes: usize,
+        stop: &Stop,
+    ) -> Result<Vec<Rows>> {
+        let blank = |&len: &usize| DenseRows::new(self.view.dtype(), self.shape(len)?, &self.spares);
+        let mut batches = lens.iter().map(blank).collect::<Result<Vec<_>>>()?;
+        // What is left over would count against no budget.
+        drop(std::mem::take(&mut *self.spares.lock()));
+        if self.row_bytes > 0 {
+            let mut slots: Vec<_> =
+                batches.iter_mut().flat_map(|rows| rows.bytes_mut().chunks_mut(self.row_bytes)).collect();
+            let mut slot = |row: &Wanted| std::mem::take(&mut slots[row.place]);
+            let jobs = pieces.iter().map(|&piece| (piece, piece.iter().map(&mut slot).collect::<Vec<_>>()));
+            let jobs = Mutex::new(jobs.collect::<Vec<_>>().into_iter());
+            let lane = || async {
+                let mut scratch = Vec::new();
+                while let Some((piece, slots)) = next(&jobs) {
+                    self.fill(piece, slots, &mut scratch).await?;
+                    exec::yield_now().await;
+                }
+                Ok(())
+            };
+            exec::parallel((0..lanes.min(pieces.len())).map(|_| until(stop, lane())).collect()).await?;
+        }
+        Ok(batches.into_iter().map(Rows::Dense).collect())
+    }
+
+    async fn fill(&self, piece: &[Wanted], mut slots: Vec<&mut [u8]>, scratch: &mut Vec<u8>) -> Result<()> {
+        let view = self.select(piece)?;
+        if let [only] = slots.as_mut_slice() {
+            view.read_bytes(only).await?;
+        } else {
+            scratch.resize(piece.len() * self.row_bytes, 0);
+            view.read_bytes(scratch).await?;
+            slots
+                .iter_mut()
+                .zip(scratch.chunks(self.row_bytes))
+                .for_each(|(slot, row)| slot.copy_from_slice(row));
+        }
+        if view.dtype() == DType::Bool {
+            slots.into_iter().flatten().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Ok(())
+    }
+
+    async fn read_sparse(
+        &self,
+        pieces: &[&[Wanted]],
+        lens: &[usize],
+        lanes: usize,
+        stop: &Stop,
+    ) -> Result<Vec<Rows>> {
+        let jobs = Mutex::new(pieces.iter());
+        let lane = || async {
+            let mut read = Vec::new();
+            while let Some(&piece) = next(&jobs) {
+                read.push((piece, self.select(piece)?.to_coo().await?));
+                exec::yield_now().await;
+            }
+            Ok(read)
+        };
+        let read =
+            exec::parallel((0..lanes.min(pieces.len())).map(|_| until(stop, lane())).collect()).await?;
+
+        let mut rows = vec![SparseRow::default(); lens.iter().sum()];
+        for (piece, nonzeros) in read.iter().flatten() {
+            SparseRow::each_of(nonzeros).for_each(|(index, row)| rows[piece[index].place] = row);
+        }
+        let (mut batches, mut rest, mut pace) = (Vec::new(), rows.as_slice(), Pace::default());
+        for &len in lens {
+            batches.push(Rows::Sparse(self.compress(rest.split_off(..len).unwrap_or_default())?));
+            pace.tick().await;
+        }
+        Ok(batches)
+    }
+
+    fn compress(&self, rows: &[SparseRow<'_>]) -> Result<SparseRows> {
+        let (dtype, shape) = (self.view.dtype(), self.shape(rows.len())?);
+        let count = rows.iter().map(|row| row.indices.len()).sum::<usize>();
+        let (mut offsets, mut indices) = (vec![0], Vec::with_capacity(count));
+        let mut values = zeroed_words(count * dtype.width())?;
+        for row in rows {
+            let blank = &mut bytemuck::cast_slice_mut(&mut values)[indices.len() * dtype.width()..];
+            blank[..row.values.len()].copy_from_slice(row.values);
+            indices.extend_from_slice(row.indices);
+            offsets.push(indices.len() as u64);
+        }
+        Ok(SparseRows { dtype, shape, offsets, indices, values })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct SparseRow<'a> {
+    indices: &'a [u64],
+    values: &'a [u8],
+}
+
+impl<'a> SparseRow<'a> {
+    /// The rows of a matrix that are not empty, each with its index.
+    fn each_of(nonzeros: &'a Coo<Scalar>) -> impl Iterator<Item = (usize, Self)> {
+        let (mut columns, width, mut end) = (nonzeros.columns(), nonzeros.dtype().width(), 0);
+        let (rows, indices) = (columns.next().unwrap_or_default(), columns.next().unwrap_or_default());
+        rows.chunk_by(|a, b| a == b).map(move |run| {
+            let start = end;
+            end += run.len();
+            let values = &nonzeros.value_bytes()[start * width..end * width];
+            (run[0] as usize, Self { indices: &indices[start..end], values })
+        })
+    }
+}
+
+/// Takes a job, and lets go of the lock before that is done.
+fn next<I: Iterator>(jobs: &Mutex<I>) -> Option<I::Item> {
+    jobs.lock().next()
+}
+
+/// Gives up on `job` the next time that it yields after the stop.
+pub(super) async fn until<T>(stop: &Stop, job: impl Future<Output = Result<T>>) -> Result<T> {
+    match select(stop.clone(), std::pin::pin!(job)).await {
+        Either::Left(_) => Err(err!(Io, "the epoch was stopped")),
+        Either::Right((result, _)) => result,
+    }
+}
