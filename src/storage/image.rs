@@ -37,9 +37,14 @@ impl Image {
         COPIES.into_iter().filter_map(|at| self.copy(at)).max_by_key(|copy| copy.0)
     }
 
+    /// Where there is a copy that is not intact.
+    pub(super) fn damaged_copy(&self) -> Option<usize> {
+        COPIES.into_iter().find(|&at| self.copy(at).is_none())
+    }
+
     /// Describes a copy that is not intact. `place` names the head.
     pub(super) fn damage(&self, place: &str) -> Option<Error> {
-        let at = COPIES.into_iter().find(|&at| self.copy(at).is_none())?;
+        let at = self.damaged_copy()?;
         Some(err!(Corrupt, "the copy at byte {at} of {place} is damaged; the next commit mends it"))
     }
 

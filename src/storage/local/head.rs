@@ -16,6 +16,7 @@ use crate::{
         StoredHead, Swap,
         fs::{File, Locked, Mode, found},
         image::{FILE_LEN, FIRST_GENERATION, Image},
+        sector,
     },
 };
 
@@ -29,9 +30,16 @@ pub(super) fn read_image(file: &dyn File) -> io::Result<Image> {
     Ok(Image(bytes))
 }
 
+/// What the head file holds.
+struct Present {
+    generation: u64,
+    payload: Bytes,
+    image: Image,
+}
+
 impl Folder {
     pub(super) fn read_head(&self) -> Result<StoredHead> {
-        let (_, bytes) = self.newest(&*self.open_head(Mode::Read)?)?;
+        let bytes = self.newest(&*self.open_head(Mode::Read)?)?.payload;
         Ok(StoredHead { bytes, token: None })
     }
 
@@ -43,11 +51,11 @@ impl Folder {
     pub(super) fn swap_head(&self, expected: &[u8], bytes: Bytes) -> Result<Swap> {
         self.ensure_writable()?;
         let file = self.open_head(Mode::Write)?;
-        let (generation, present) = self.newest(&*file)?;
-        if present != expected {
+        let present = self.newest(&*file)?;
+        if present.payload != expected {
             return Ok(Swap::Lost);
         }
-        self.overwrite_head(&*file, generation, &bytes)?;
+        self.overwrite_head(&*file, &present, &bytes)?;
         Ok(Swap::Done(StoredHead { bytes, token: None }))
     }
 
@@ -56,8 +64,8 @@ impl Folder {
     pub(super) fn sync_head(&self) -> Result<()> {
         self.ensure_writable()?;
         let file = self.open_head(Mode::Write)?;
-        let (generation, present) = self.newest(&*file)?;
-        self.overwrite_head(&*file, generation, &present)
+        let present = self.newest(&*file)?;
+        self.overwrite_head(&*file, &present, &present.payload)
     }
 
     pub(super) fn head_damage(&self) -> Result<Option<Error>> {
@@ -76,7 +84,8 @@ impl Folder {
         Ok(damaged)
     }
 
-    fn overwrite_head(&self, file: &dyn File, generation: u64, payload: &[u8]) -> Result<()> {
+    fn overwrite_head(&self, file: &dyn File, present: &Present, payload: &[u8]) -> Result<()> {
+        let generation = present.generation;
         let next = generation.checked_add(1);
         let next =
             next.ok_or_else(|| err!(Corrupt, "{} has an impossible generation", self.describe(Name::Head)))?;
@@ -85,6 +94,11 @@ impl Folder {
             // The creator may have died between naming the head and syncing the folder.
             self.sync_folder()?;
         }
+        if let Some(at) = present.image.damaged_copy() {
+            // Alone and first, or a write that stops short could tear the only copy that is intact.
+            let copy = &Image::new(generation, &present.payload)?.0[at..][..sector::LEN];
+            self.sync(Name::Head, || file.write_at(copy, at as u64).and_then(|()| file.sync()))?;
+        }
         // Not `Swap::Unknown`: reading the head again would show the page cache, not the disk.
         self.sync(Name::Head, || file.write_at(&image.0, 0).and_then(|()| file.sync()))
             .map_err(|error| error.context("the outcome of the commit is unknown"))?;
@@ -92,7 +106,7 @@ impl Folder {
         Ok(())
     }
 
-    fn newest(&self, file: &dyn File) -> Result<(u64, Bytes)> {
+    fn newest(&self, file: &dyn File) -> Result<Present> {
         let mut reason = "";
         for _ in 0..LOOKS {
             let image = read_image(file).map_err(self.failed("read", Name::Head))?;
@@ -101,7 +115,7 @@ impl Folder {
                     // Another writer has been here, and may have reclaimed segments.
                     self.pool.close_deleted(self.tenant);
                 }
-                return Ok((generation, Bytes::copy_from_slice(payload)));
+                return Ok(Present { generation, payload: Bytes::copy_from_slice(payload), image });
             }
             reason = image.why_unreadable();
             thread::yield_now();
