@@ -26,6 +26,12 @@ thread_local! {
     static UNPARK: Waker = Arc::new(Unpark(thread::current())).into();
 }
 
+#[cfg(any(test, feature = "testing"))]
+thread_local! {
+    /// Takes the clock out of [`Pace`], so that a test can stop a future at the same place again.
+    pub(crate) static ALWAYS_YIELDS: Cell<bool> = const { Cell::new(false) };
+}
+
 struct Unpark(thread::Thread);
 
 impl Wake for Unpark {
@@ -183,6 +189,10 @@ impl Pace {
 
     /// Yields if the loop has had its slice of time.
     pub(crate) async fn tick(&mut self) {
+        #[cfg(any(test, feature = "testing"))]
+        if ALWAYS_YIELDS.get() {
+            return yield_now().await;
+        }
         let now = Instant::now();
         if now - *self.0.get_or_insert(now) > Self::SLICE {
             yield_now().await;

@@ -106,8 +106,19 @@ impl SimDisk {
         state.faults.push((from, fault));
     }
 
-    /// Withdraws the faults that have not struck yet, and returns them.
+    /// Lets `skip` operations pass, then calls `action` just before the next, as if another process had cut in.
+    ///
+    /// The action must open handles of its own. A call of its that would wait for a lock fails with `Io`, caused
+    /// by [`io::ErrorKind::Deadlock`]. It takes the place of any action that is still waiting.
+    pub fn interrupt(&self, skip: u64, action: impl FnOnce() + Send + 'static) {
+        let from = self.operations().saturating_add(skip);
+        // An action may own handles, so it is never dropped under the lock that they need.
+        let _replaced = self.state().interruption.replace((from, Box::new(action)));
+    }
+
+    /// Withdraws the faults that have not struck yet, and returns them. A waiting interruption goes too.
     pub fn clear_faults(&self) -> Vec<Fault> {
+        let _withdrawn = self.state().interruption.take();
         self.state().faults.drain(..).map(|(_, fault)| fault).collect()
     }
 

@@ -24,6 +24,9 @@ pub(super) struct State {
     pub crashes: u64,
     /// Each with the first operation that it may strike.
     pub faults: Vec<(u64, Fault)>,
+    pub interruption: Option<(u64, Box<dyn FnOnce() + Send>)>,
+    /// While this is set, the holder of a lock may be the very thread that asks for it.
+    pub is_interrupted: bool,
     pub ignored_syncs: Vec<SyncKind>,
     /// Open files, by the number of the operation that opened them.
     pub open: BTreeMap<u64, NodeId>,
@@ -39,6 +42,8 @@ impl Machine {
             operations: 0,
             crashes: 0,
             faults: Vec::new(),
+            interruption: None,
+            is_interrupted: false,
             ignored_syncs: Vec::new(),
             open: BTreeMap::new(),
             locks: BTreeMap::new(),
@@ -55,6 +60,12 @@ impl Machine {
         operation: Operation,
     ) -> io::Result<(MutexGuard<'_, State>, Option<Fault>)> {
         let mut state = self.state.lock();
+        let so_far = state.operations;
+        if let Some((_, action)) = state.interruption.take_if(|(from, _)| *from <= so_far) {
+            state.is_interrupted = true;
+            MutexGuard::unlocked(&mut state, action);
+            state.is_interrupted = false;
+        }
         if state.crashes != crashes {
             return Err(Fault::Kill.error());
         }

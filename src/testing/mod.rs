@@ -3,6 +3,7 @@
 //! Tensors on a [`SimDisk`] run the same code as tensors in a folder, down to the order of writes, syncs and
 //! renames. Needs the feature `testing`.
 
+mod cancel;
 mod disk;
 mod fault;
 mod machine;
@@ -10,5 +11,6 @@ mod media;
 mod process;
 mod rng;
 
+pub use cancel::drop_at_yield;
 pub use disk::SimDisk;
 pub use fault::{Fault, SyncKind};

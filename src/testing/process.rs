@@ -160,6 +160,9 @@ impl File for SimFile {
             if !wait {
                 return Ok(false);
             }
+            if state.is_interrupted {
+                return Err(ErrorKind::Deadlock.into());
+            }
             self.process.machine.unlocked.wait(&mut state);
             if state.crashes != self.process.crashes {
                 return Err(Fault::Kill.error());

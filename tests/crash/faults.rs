@@ -1,0 +1,73 @@
+//! Promise 3, and other things that a failing disk must not be able to do.
+
+use blocktensor::{
+    ErrorKind, Kind, Result, block_on,
+    ndarray::Array2,
+    testing::{Fault, SimDisk},
+};
+
+use crate::fixture::{self, KINDS, open, values};
+
+#[test]
+fn after_a_failed_sync_a_handle_reads_but_refuses_every_write_until_it_is_reopened() -> Result<()> {
+    let check = async |disk: SimDisk, skip| {
+        let tensor = open(&disk).await?;
+        tensor.tag("first", 1).await?;
+        let mut begun = tensor.begin().await?;
+        begun.set_attribute("unit", "K")?;
+        disk.inject(skip, Fault::FailedSync);
+        let outcome = tensor.write(&values(2)).await;
+        if !disk.clear_faults().is_empty() {
+            return Result::<_>::Ok(false);
+        }
+        let refusals = [
+            tensor.clone().set([0, 0], -1).await,
+            tensor.write(&values(3)).await,
+            tensor.append(&Array2::ones((1, 8))).await.map(drop),
+            tensor.resize(1).await,
+            tensor.tag("second", 1).await,
+            tensor.remove_tag("first").await,
+            tensor.restore(1).await.map(drop),
+            tensor.compact().await,
+            begun.commit().await.map(drop),
+        ];
+        for refusal in refusals.map(Result::unwrap_err) {
+            assert!(refusal.kind() == ErrorKind::Io && refusal.message().contains("reopen"), "{refusal}");
+        }
+        let found = tensor.read().await?;
+        assert!(found == values(2) || (outcome.is_err() && found == values(1)));
+
+        open(&disk).await?.write(&values(4)).await?;
+        disk.cut_power();
+        assert_eq!(open(&disk).await?.read().await?, values(4));
+        Ok(true)
+    };
+    KINDS.into_iter().try_for_each(|kind| {
+        block_on(async {
+            let (disk, mut skip) = (fixture::disk(kind).await?, 0);
+            while check(disk.duplicate(skip), skip).await? {
+                skip += 1;
+            }
+            assert!(skip > 0);
+            Ok(())
+        })
+    })
+}
+
+#[test]
+fn one_short_write_after_another_never_tears_both_copies_of_the_head() -> Result<()> {
+    block_on(async {
+        let original = fixture::disk(Kind::Dense).await?;
+        for seed in 0..12 {
+            let disk = original.duplicate(seed);
+            for _ in 0..40 {
+                // Setting what is already so writes nothing but the head.
+                let tensor = open(&disk).await?;
+                disk.inject(0, Fault::ShortWrite);
+                assert_eq!(tensor.remove_attribute("absent").await.unwrap_err().kind(), ErrorKind::Io);
+            }
+            assert_eq!(open(&disk).await?.read().await?, values(1));
+        }
+        Ok(())
+    })
+}

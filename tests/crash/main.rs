@@ -1,0 +1,13 @@
+//! The promises of `docs/reliability.md`, tested with crashes, faults and damage.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod creation;
+mod damage;
+mod faults;
+mod fixture;
+mod host;
+mod kill;
+mod races;
+mod random;
+mod steps;
+mod world;
