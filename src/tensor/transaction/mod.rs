@@ -61,6 +61,15 @@ impl<T: Value> Transaction<T> {
         self.draft.take().ok_or_else(broken)
     }
 
+    /// Drops the writes and refuses all further use, after an operation of several steps has failed part-way.
+    pub(crate) fn poison(&mut self) {
+        self.draft = None;
+    }
+
+    pub(crate) fn budget(&self) -> &crate::Budget {
+        self.core.store.budget()
+    }
+
     /// Lends the draft to a job on a worker.
     async fn on_worker<R, F>(&mut self, job: impl FnOnce(Box<Draft>) -> F) -> Result<R>
     where
