@@ -15,6 +15,7 @@ mod tensor;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod transform;
+pub mod wire;
 
 pub use error::{Error, ErrorKind, Result};
 pub use exec::block_on;

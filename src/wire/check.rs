@@ -1,0 +1,128 @@
+//! What a receiver accepts: the right coordinates, in order, and a trailer that agrees with them.
+
+use super::format::{Header, Records, Tally, Trailer, coord_of};
+use crate::{
+    error::{Error, Result, ensure, err},
+    schema::{Dims, Kind, Shape},
+};
+
+pub(super) struct Checker {
+    shape: Shape,
+    kind: Kind,
+    max_elements: u64,
+    /// The lowest coordinate that may come next. A dense stream must send exactly this one.
+    next: Dims,
+    /// Whether the last position of the shape has been passed.
+    is_past_end: bool,
+    tally: Tally,
+}
+
+impl Checker {
+    /// Checks what can be known from the header alone.
+    pub fn new(header: &Header, max_elements: Option<u64>) -> Result<Self> {
+        header.schema()?;
+        let (shape, kind) = (header.shape.clone(), header.kind());
+        let (size, max_elements) = (shape.size(), max_elements.unwrap_or(u64::MAX));
+        ensure!(
+            kind == Kind::Sparse || size <= max_elements.into(),
+            LimitExceeded,
+            "a dense stream of shape {shape} has {size} elements, above the limit of {max_elements}"
+        );
+        let next = Dims::from_elem(0, shape.rank());
+        Ok(Self { shape, kind, max_elements, next, is_past_end: size == 0, tally: Tally::new(header) })
+    }
+
+    pub fn check(&mut self, records: &Records) -> Result<()> {
+        let (before, limit) = (self.tally.trailer().count, self.max_elements);
+        let fits = records.len() as u64 <= limit - before;
+        ensure!(fits, LimitExceeded, "the stream has more elements than the limit of {limit}");
+        let refused = match self.kind {
+            Kind::Dense => self.follow_dense(records),
+            Kind::Sparse => self.follow_sparse(records),
+        };
+        if let Some((number, (indices, _))) = refused.and_then(|at| (before..).zip(records.iter()).nth(at)) {
+            return Err(self
+                .explain(&coord_of(indices))
+                .context(format_args!("element {number} of the stream")));
+        }
+        self.tally.add(records);
+        Ok(())
+    }
+
+    /// Moves on through the records, and stops at the first that is out of place.
+    fn follow_dense(&mut self, records: &Records) -> Option<usize> {
+        let next = self.next.as_mut_slice();
+        records.iter().position(|(indices, _)| {
+            let differs = |(index, next): (&[u8; 8], &u64)| u64::from_le_bytes(*index) != *next;
+            if self.is_past_end || indices.iter().zip(&*next).any(differs) {
+                return true;
+            }
+            self.is_past_end = !self.shape.advance(next);
+            false
+        })
+    }
+
+    /// Like [`Self::follow_dense`], where positions may be skipped.
+    fn follow_sparse(&mut self, records: &Records) -> Option<usize> {
+        let (next, lengths) = (self.next.as_mut_slice(), &*self.shape);
+        records.iter().position(|(indices, _)| {
+            let coord = || indices.iter().map(|&index| u64::from_le_bytes(index));
+            let is_outside = coord().zip(lengths).any(|(index, &len)| index >= len);
+            if self.is_past_end || is_outside || coord().lt(next.iter().copied()) {
+                return true;
+            }
+            next.iter_mut().zip(coord()).for_each(|(next, index)| *next = index);
+            self.is_past_end = !self.shape.advance(next);
+            false
+        })
+    }
+
+    #[cold]
+    fn explain(&self, coord: &[u64]) -> Error {
+        let (shape, next) = (&self.shape, &*self.next);
+        if shape.check(coord).is_err() {
+            return err!(InvalidInput, "coordinate {coord:?} is out of bounds for shape {shape}");
+        }
+        let (found, lowest) = (shape.offset_of(coord), shape.offset_of(next));
+        let lowest = if self.is_past_end { shape.size() } else { lowest };
+        if found > lowest {
+            err!(InvalidInput, "a dense stream skips from {next:?} to coordinate {coord:?}")
+        } else if found + 1 == lowest {
+            err!(InvalidInput, "coordinate {coord:?} is repeated")
+        } else {
+            err!(
+                InvalidInput,
+                "coordinate {coord:?} is out of order: it follows {}",
+                shape.coord_of(lowest - 1)
+            )
+        }
+    }
+
+    /// Checks that the elements which arrived are those which were sent.
+    pub fn check_trailer(&self, trailer: Trailer) -> Result<()> {
+        let (Trailer { count, checksum }, Trailer { count: sent, checksum: expected }) =
+            (self.tally.trailer(), trailer);
+        ensure!(
+            count == sent,
+            InvalidInput,
+            "the stream has {count} elements, but its trailer counts {sent}"
+        );
+        ensure!(
+            checksum == expected,
+            InvalidInput,
+            "the stream has checksum {checksum:#018x}, but its trailer has {expected:#018x}"
+        );
+        Ok(())
+    }
+
+    /// Checks that a sender which reported no failure left nothing out.
+    pub fn check_complete(&self) -> Result<()> {
+        let (count, shape, size) = (self.tally.trailer().count, &self.shape, self.shape.size());
+        ensure!(
+            self.kind == Kind::Sparse || self.is_past_end,
+            InvalidInput,
+            "a dense stream of shape {shape} has {count} elements, not {size}"
+        );
+        Ok(())
+    }
+}

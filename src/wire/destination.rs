@@ -1,0 +1,87 @@
+//! Where and how a stream becomes a new tensor.
+
+use super::{check::Checker, format::Header, intake::Intake};
+use crate::{
+    error::{Result, ensure},
+    schema::{Compression, DType, Value},
+    storage::Location,
+    tensor::{NewTensor, Options, Tensor},
+    transform::Transform,
+};
+
+/// Where to build the tensor that a stream holds, for [`receive`](super::receive) and as the context of
+/// [`destream::FromStream`].
+///
+/// The stream decides the type, the shape, and whether it is dense or sparse. The rest is chosen here, and is
+/// checked when the stream's schema arrives.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Destination {
+    location: Location,
+    options: Options,
+    block_size: Option<usize>,
+    tile: Option<Vec<u64>>,
+    compression: Compression,
+    max_elements: Option<u64>,
+}
+
+impl Destination {
+    /// A new tensor at `location`, with the default blocks and no limit on its size.
+    pub fn new(location: impl Into<Location>) -> Self {
+        Self {
+            location: location.into(),
+            options: Options::default(),
+            block_size: None,
+            tile: None,
+            compression: Compression::None,
+            max_elements: None,
+        }
+    }
+
+    /// Sets the options of the new handle, whose budget also bounds the memory of the transfer.
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Sets the most elements in a block. See [`Schema::with_block_size`](crate::Schema::with_block_size).
+    pub fn with_block_size(self, block_size: usize) -> Self {
+        Self { block_size: Some(block_size), ..self }
+    }
+
+    /// Sets the tile, and so refuses a sparse stream. See [`Schema::with_tile`](crate::Schema::with_tile).
+    pub fn with_tile(self, tile: impl AsRef<[u64]>) -> Self {
+        Self { tile: Some(tile.as_ref().to_vec()), ..self }
+    }
+
+    /// Sets how blocks are compressed.
+    pub fn with_compression(self, compression: Compression) -> Self {
+        Self { compression, ..self }
+    }
+
+    /// Refuses a stream of more elements, with `LimitExceeded`: a dense one by its shape, before anything is
+    /// created, and a sparse one as its elements are counted.
+    pub fn with_max_elements(self, max_elements: u64) -> Self {
+        Self { max_elements: Some(max_elements), ..self }
+    }
+
+    /// Checks a header, and starts the tensor that it describes.
+    pub(super) async fn start<T: Value>(self, header: &Header) -> Result<(NewTensor<T>, Intake<T>)> {
+        check_dtype(header, T::FIXED.unwrap_or(header.dtype))?;
+        let checker = Checker::new(header, self.max_elements)?;
+        let mut schema = header.schema()?.with_compression(self.compression);
+        if let Some(block_size) = self.block_size {
+            schema = schema.with_block_size(block_size)?;
+        }
+        if let Some(tile) = self.tile {
+            schema = schema.with_tile(tile)?;
+        }
+        let tensor = Tensor::build(self.location, schema, self.options).await?;
+        let intake = Intake::new(header, checker, &tensor, Transform::identity(&header.shape));
+        Ok((tensor, intake))
+    }
+}
+
+pub(super) fn check_dtype(header: &Header, expected: DType) -> Result<()> {
+    ensure!(header.dtype == expected, InvalidInput, "the stream holds {}, not {expected}", header.dtype);
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Receives a stream through the direct codec, as a new tensor or into a transaction.
+
+use std::{error::Error as StdError, io};
+
+use bytes::{Bytes, BytesMut};
+use futures::{Stream, TryStreamExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::{
+    Destination,
+    check::Checker,
+    destination::check_dtype,
+    direct::Input,
+    intake::{Intake, after_failure},
+};
+use crate::{
+    error::{Error, ErrorKind, Result, ensure, err},
+    layout::Draft,
+    schema::{Kind, MAX_WIDTH, Value},
+    tensor::{Selection, Tensor, Transaction},
+};
+
+/// The most that [`chunks`] reads at once.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Builds a new tensor from tbon bytes, which may be cut into chunks anywhere. For a reader, see [`chunks`].
+///
+/// The tensor appears only after the input has ended and everything has been checked. If the stream is refused, or
+/// this future is dropped before then, there is no tensor. Use [`Scalar`](crate::Scalar) as `T` to take any type.
+///
+/// # Errors
+/// The sender's own error, with its kind and message; `InvalidInput` for a stream that is malformed, damaged, cut
+/// short or of another type; `LimitExceeded`; `Unsupported` for another format version; `Io` if `bytes` fails; and
+/// those of [`Tensor::create`].
+#[tracing::instrument(level = "debug", skip_all)]
+pub async fn receive<T: Value>(
+    bytes: impl Stream<Item = Result<Bytes, impl Into<Box<dyn StdError + Send + Sync>>>>,
+    destination: Destination,
+) -> Result<Tensor<T>> {
+    let mut input = Input::new(Box::pin(bytes.map_err(unreadable)));
+    let (mut tensor, intake) = destination.start(&input.header().await?).await?;
+    read_rest(input, intake, &mut tensor).await?;
+    tensor.finish().await
+}
+
+/// Replaces a selection with what a stream of the same shape and type holds. Either side may be dense or sparse.
+///
+/// A stream that is refused for its schema leaves the transaction as it was. After any later failure, or if this
+/// future is dropped, the transaction refuses all further use, so no part of a stream can be committed.
+/// `max_elements` is as for [`Destination::with_max_elements`].
+///
+/// # Errors
+/// As for [`receive`], and `InvalidInput` if the selection is a broadcast or does not have the stream's shape.
+#[tracing::instrument(level = "debug", skip_all)]
+pub async fn receive_into<T: Value>(
+    bytes: impl Stream<Item = Result<Bytes, impl Into<Box<dyn StdError + Send + Sync>>>>,
+    txn: &mut Transaction<T>,
+    selection: impl Selection,
+    max_elements: Option<u64>,
+) -> Result<()> {
+    let (target, dtype) = (selection.resolve(txn.shape())?, txn.dtype());
+    Draft::check_write(&target, true)?;
+    let mut input = Input::new(Box::pin(bytes.map_err(unreadable)));
+    let header = input.header().await?;
+    check_dtype(&header, dtype)?;
+    let (found, expected) = (&header.shape, target.shape());
+    ensure!(
+        found == expected,
+        InvalidInput,
+        "the stream has shape {found}, but the selection has {expected}"
+    );
+    let checker = Checker::new(&header, max_elements)?;
+
+    let mut guard = Unfinished { txn, is_whole: false };
+    if header.kind() == Kind::Sparse {
+        guard.txn.fill(&target, T::decode(dtype, &[0; MAX_WIDTH][..dtype.width()])).await?;
+    }
+    let intake = Intake::new(&header, checker, guard.txn, target);
+    read_rest(input, intake, guard.txn).await?;
+    guard.is_whole = true;
+    Ok(())
+}
+
+/// The bytes of a reader, as [`receive`] and [`receive_into`] take them. It ends after its first error.
+pub fn chunks(reader: impl AsyncRead + Unpin) -> impl Stream<Item = io::Result<Bytes>> {
+    futures::stream::try_unfold((reader, BytesMut::new()), |(mut reader, mut buffer)| async move {
+        // This takes the same memory again if the last chunk has been dropped.
+        buffer.reserve(CHUNK_BYTES);
+        let len = loop {
+            match reader.read_buf(&mut buffer).await {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                len => break len?,
+            }
+        };
+        Ok((len > 0).then(|| (buffer.split().freeze(), (reader, buffer))))
+    })
+}
+
+/// The failure of the transport. An error of this crate is passed on as it is.
+fn unreadable(cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Error {
+    const ACTION: &str = "cannot read the stream";
+    match cause.into().downcast::<Error>().map_err(|other| other.downcast::<io::Error>()) {
+        Ok(ours) => *ours,
+        Err(Ok(cause)) => Error::io(ACTION, *cause).with_kind(ErrorKind::Io),
+        Err(Err(cause)) => err!(Io, "{ACTION}: {cause}"),
+    }
+}
+
+/// Reads all that follows the header.
+async fn read_rest<T: Value>(
+    mut input: Input<impl Stream<Item = Result<Bytes>> + Unpin>,
+    mut intake: Intake<T>,
+    txn: &mut Transaction<T>,
+) -> Result<()> {
+    loop {
+        let room = intake.room();
+        if input.elements(&mut intake.records, room).await? < room {
+            break;
+        }
+        intake.flush(txn).await?;
+    }
+    if let Some(failure) = input.failure().await? {
+        let checked = input.trailer().await.and_then(|trailer| intake.finish_failed(trailer));
+        checked.map_err(|error| error.context(after_failure(&failure)))?;
+        return Err(failure);
+    }
+    let trailer = input.trailer().await?;
+    intake.finish(txn, trailer).await?;
+    input.end().await
+}
+
+/// Makes a transaction unusable unless a whole stream went into it.
+struct Unfinished<'a, T: Value> {
+    txn: &'a mut Transaction<T>,
+    is_whole: bool,
+}
+
+impl<T: Value> Drop for Unfinished<'_, T> {
+    fn drop(&mut self) {
+        if !self.is_whole {
+            self.txn.poison();
+        }
+    }
+}
