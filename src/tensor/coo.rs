@@ -82,6 +82,12 @@ impl<T: Value> Coo<T> {
         &bytemuck::cast_slice(&self.arrays.values)[..self.len() * self.dtype.width()]
     }
 
+    /// Gives up the buffers without a copy: the columns one after another, and the words that hold
+    /// [`Self::value_bytes`], padded to a whole word.
+    pub fn into_buffers(self) -> (Vec<u64>, Vec<u64>) {
+        (self.arrays.indices, self.arrays.values)
+    }
+
     /// The elements one by one.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Coord, T)> {
         (0..self.len()).map(|index| self.element(index))

@@ -102,6 +102,14 @@ impl<T: Value> Tensor<T> {
 pub struct NewTensor<T: Value>(Transaction<T>, Tensor<T>);
 
 impl<T: Value> NewTensor<T> {
+    /// The same new tensor with another [`Value`] type: the type of its elements, or [`Scalar`](crate::Scalar).
+    ///
+    /// # Errors
+    /// `InvalidInput` if the elements have another type. The new tensor is then given up.
+    pub fn typed<U: Value>(self) -> Result<NewTensor<U>> {
+        Ok(NewTensor(self.0.typed()?, self.1.typed()?))
+    }
+
     /// Makes the tensor appear, whole and durable.
     ///
     /// # Errors

@@ -159,3 +159,14 @@ fn every_future_is_send_and_one_blocking_thread_is_enough() {
         assert_eq!(values.unwrap().unwrap(), [9.0]);
     }
 }
+
+#[tokio::test]
+async fn a_new_tensor_can_change_its_value_type_and_its_nonzeros_give_up_their_buffers() -> Result<()> {
+    let schema = Schema::sparse(DType::U32, [4, 5])?;
+    let untyped = AnyTensor::build(Location::memory(), schema, Options::default()).await?;
+    let mut new = untyped.typed::<u32>()?;
+    new.write_coo(&[[3, 1], [4, 2]], &[9, 7], Duplicates::Error).await?;
+    let (columns, words) = new.finish().await?.to_coo().await?.into_buffers();
+    assert_eq!((columns, words), (vec![1, 3, 2, 4], vec![7 | 9 << 32]));
+    Ok(())
+}
