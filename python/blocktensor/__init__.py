@@ -1,0 +1,34 @@
+"""Dense and sparse tensors on disk that feel like NumPy arrays.
+
+Start with `create`, `from_array` or `open`. Each gives a `Tensor`.
+"""
+
+from blocktensor._attributes import Attributes
+from blocktensor._create import create, from_array, open
+from blocktensor._errors import ConflictError, CorruptError, Error, OutdatedError, UnsupportedError
+from blocktensor._native import Budget, ChangeSet, Session, Snapshot, Tensor, Transaction, View, __version__
+from blocktensor._records import CommitInfo, Difference, Part, Report
+
+__all__ = [
+    "Attributes",
+    "Budget",
+    "ChangeSet",
+    "CommitInfo",
+    "ConflictError",
+    "CorruptError",
+    "Difference",
+    "Error",
+    "OutdatedError",
+    "Part",
+    "Report",
+    "Session",
+    "Snapshot",
+    "Tensor",
+    "Transaction",
+    "UnsupportedError",
+    "View",
+    "__version__",
+    "create",
+    "from_array",
+    "open",
+]

@@ -1,0 +1,175 @@
+"""Creating and opening tensors."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from blocktensor import _copy, _native, _shapes, _sparse
+from blocktensor._native import Budget, Snapshot, Tensor, Transaction, View
+from blocktensor._shapes import ShapeLike
+
+Location: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, str | int | float | bool]
+Compression: TypeAlias = Literal["zstd", "none"]
+
+# The location, the storage options and the budget, as the native module takes them.
+Place: TypeAlias = tuple[Location, dict[str, str], int | Budget | None]
+
+
+def place(location: Location, options: StorageOptions | None, memory: int | Budget | None) -> Place:
+    texts = {}
+    for key, value in (options or {}).items():
+        if not isinstance(value, str | int | float):
+            # The value may be a secret, so only its type is named.
+            raise TypeError(f"storage option {key!r} must be text, a number or a bool, not {type(value).__name__}")
+        texts[key] = str(value).lower() if isinstance(value, bool) else str(value)
+    return location, texts, memory
+
+
+class Blocking(NamedTuple):
+    """How a new tensor's elements fill blocks."""
+
+    sparse: bool
+    sparse_axis: int | None = None
+    block_size: int | None = None
+    tile: tuple[int, ...] | None = None
+    compression: str | None = None
+
+
+def blocking(
+    default: Blocking,
+    sparse: bool | None,
+    sparse_axis: int | None,
+    block_size: int | None,
+    tile: ShapeLike | None,
+    compression: str | None,
+) -> Blocking:
+    """Checks the arguments, and takes those that are None from `default`."""
+    if sparse is None:
+        sparse = sparse_axis is not None or (default.sparse and tile is None)
+    if sparse != default.sparse or block_size is not None:
+        default = default._replace(tile=None, sparse_axis=default.sparse_axis if sparse else None)
+    return Blocking(
+        bool(sparse),
+        default.sparse_axis if sparse_axis is None else _shapes.count("sparse_axis", sparse_axis),
+        default.block_size if block_size is None else _shapes.count("block_size", block_size),
+        default.tile if tile is None else _shapes.lengths(tile),
+        default.compression if compression is None else compression,
+    )
+
+
+def create(
+    location: Location,
+    shape: ShapeLike,
+    dtype: DTypeLike = "float64",
+    *,
+    sparse: bool | None = None,
+    sparse_axis: int | None = None,
+    block_size: int | None = None,
+    tile: ShapeLike | None = None,
+    compression: Compression | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions | None = None,
+    memory: int | Budget | None = None,
+) -> Tensor:
+    """Creates a tensor of zeros, at a cost that does not depend on its size.
+
+    Args:
+        location: A folder, or a URL that starts with `s3://`, `gs://` or `az://`.
+        shape: The length of each axis. Only the first can change later.
+        dtype: A NumPy bool, integer, float or complex type, or "bfloat16".
+        sparse: Whether to store only the nonzeros. By default, only if there is a `sparse_axis`.
+        sparse_axis: The last of the axes whose coordinates name an entry of a sparse tensor.
+        block_size: The most elements in a block; by default 4,096.
+        tile: The shape of a dense tensor's blocks. By default it suits the shape.
+        compression: "zstd" to compress each block.
+        attrs: The first attributes.
+        storage_options: Settings for an object store, such as `endpoint` and `region`.
+        memory: The bytes that the handle may use, or a `Budget` to share; by default 256 MiB.
+
+    Raises:
+        FileExistsError: The location holds something.
+    """
+    blocks = blocking(Blocking(sparse=False), sparse, sparse_axis, block_size, tile, compression)
+    with _native.build(place(location, storage_options, memory), _shapes.lengths(shape), dtype, blocks) as new:
+        return _finish(new, attrs)
+
+
+def from_array(
+    location: Location,
+    data: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    sparse: bool | None = None,
+    sparse_axis: int | None = None,
+    block_size: int | None = None,
+    tile: ShapeLike | None = None,
+    compression: Compression | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions | None = None,
+    memory: int | Budget | None = None,
+) -> Tensor:
+    """Creates a tensor that holds a copy of `data`. It appears whole or not at all.
+
+    `data` is a NumPy, SciPy or pydata sparse array, a view, a nested list, or anything with a `shape` and a `dtype`
+    that can be sliced, such as an HDF5 dataset, which is read a piece at a time. Sparse data gives a sparse tensor
+    by default, and a view passes on its tensor's blocking and attributes. The other arguments are those of `create`.
+    """
+    if not all(hasattr(data, name) for name in ("shape", "dtype", "__getitem__")) and not _sparse.is_sparse(data):
+        data = np.asarray(data, dtype)
+    default = Blocking(sparse=_sparse.is_sparse(data))
+    if isinstance(data, View):
+        data = data.pinned()
+        default = Blocking(*data._blocking())
+        attrs = _copy.attributes_of(data) if attrs is None else attrs
+    blocks = blocking(default, sparse, sparse_axis, block_size, tile, compression)
+    shape, dtype = _shapes.lengths(data.shape), _copy.dtype_of(data) if dtype is None else dtype
+    with _native.build(place(location, storage_options, memory), shape, dtype, blocks) as new:
+        _copy.fill(new, data)
+        return _finish(new, attrs)
+
+
+def _finish(new: Transaction, attrs: Mapping[str, Any] | None) -> Tensor:
+    if attrs:
+        new.attrs.update(attrs)
+    return new._finish()
+
+
+@overload
+def open(
+    location: Location,
+    version: None = None,
+    *,
+    storage_options: StorageOptions | None = None,
+    memory: int | Budget | None = None,
+) -> Tensor: ...
+@overload
+def open(
+    location: Location,
+    version: int | str,
+    *,
+    storage_options: StorageOptions | None = None,
+    memory: int | Budget | None = None,
+) -> Snapshot: ...
+def open(
+    location: Location,
+    version: int | str | None = None,
+    *,
+    storage_options: StorageOptions | None = None,
+    memory: int | Budget | None = None,
+) -> Tensor | Snapshot:
+    """Opens a tensor, at a cost that does not depend on its size. Given a number or a tag, holds that version.
+
+    The other arguments are those of `create`.
+
+    Raises:
+        FileNotFoundError: There is no such tensor, version or tag.
+        OutdatedError: The version is no longer retained.
+    """
+    tensor = _native.open(place(location, storage_options, memory))
+    return tensor if version is None else tensor.snapshot(version)

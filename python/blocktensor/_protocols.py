@@ -1,0 +1,43 @@
+"""How a view answers Python's and NumPy's protocols."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from blocktensor._native import View
+
+BATCH_BYTES = 4 << 20
+
+
+def to_array(view: View, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    if copy is False:
+        raise ValueError("a tensor is on storage, so an array of it is always a copy")
+    return np.asarray(view.result(), dtype)
+
+
+def rows(view: View) -> Iterator[Any]:
+    """The rows of one version, read many at a time."""
+    if view.ndim == 0:
+        raise TypeError("a view with no axes cannot be iterated")
+    view = view.pinned()
+    count = view.shape[0]
+    step = max(1, BATCH_BYTES * count // max(1, view.nbytes))
+    return (row for start in range(0, count, step) for row in view[start : start + step])
+
+
+def truth(view: View) -> bool:
+    if view.size != 1:
+        raise ValueError(f"the truth of a view of shape {view.shape} is ambiguous; test its size, or read it")
+    return bool(view.result())
+
+
+def refuse_comparison(other: object) -> Any:
+    # Left to Python, `t == 0` would be False, and `t[t == 0] = 1` would quietly write nothing.
+    if isinstance(other, numbers.Number | np.generic | np.ndarray) and not isinstance(other, str):
+        raise TypeError("views defer indexing, not comparisons; compare view.result()")
+    return NotImplemented

@@ -1,0 +1,65 @@
+"""Reads shapes and axes as NumPy does."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex, TypeAlias
+
+from numpy.exceptions import AxisError
+
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+
+def _integers(numbers: Any) -> tuple[int, ...]:
+    try:
+        return (operator.index(numbers),)
+    except TypeError:
+        if not isinstance(numbers, Iterable):
+            raise
+    return tuple(map(operator.index, numbers))
+
+
+def _arguments(arguments: tuple[Any, ...]) -> tuple[int, ...]:
+    """Reads `f(2, 3)` and `f((2, 3))` alike."""
+    return _integers(arguments[0] if len(arguments) == 1 else arguments)
+
+
+def count(name: str, number: SupportsIndex) -> int:
+    """One length, size or axis."""
+    if not 0 <= (number := operator.index(number)) < 2**64:
+        raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {number}")
+    return number
+
+
+def lengths(shape: ShapeLike) -> tuple[int, ...]:
+    return tuple(count("the length of an axis", length) for length in _integers(shape))
+
+
+def permutation(arguments: tuple[Any, ...], ndim: int) -> list[int]:
+    """The order that the arguments of `transpose` ask for."""
+    if not arguments or (len(arguments) == 1 and arguments[0] is None):
+        return list(reversed(range(ndim)))
+    axes = _arguments(arguments)
+    for axis in axes:
+        if not -ndim <= axis < ndim:
+            raise AxisError(axis, ndim)
+    return [axis % ndim for axis in axes]
+
+
+def reshaped(arguments: tuple[Any, ...], size: int) -> tuple[int, ...]:
+    """The shape that the arguments of `reshape` ask for, with a -1 worked out."""
+    shape = _arguments(arguments)
+    if -1 not in shape:
+        return lengths(shape)
+    known = math.prod(length for length in shape if length != -1)
+    if shape.count(-1) > 1 or known <= 0 or size % known:
+        raise ValueError(f"cannot reshape {size} elements into shape {shape}")
+    return lengths(size // known if length == -1 else length for length in shape)
+
+
+def resized_rows(wanted: ShapeLike, shape: tuple[int, ...]) -> int:
+    """The first length of `wanted`, which must be the only one that differs from `shape`."""
+    new = lengths(wanted)
+    if not new or len(new) != len(shape) or new[1:] != shape[1:]:
+        raise ValueError(f"cannot resize shape {shape} to {new}: only the first axis can change its length")
+    return new[0]

@@ -1,0 +1,51 @@
+"""To and from the arrays of SciPy and pydata sparse. Neither is imported unless it is asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blocktensor._native import View
+
+
+def is_sparse(value: object) -> bool:
+    # Nobody can hold an array of a library that has not been imported.
+    return _is_scipy(value) or isinstance(value, getattr(sys.modules.get("sparse"), "SparseArray", ()))
+
+
+def _is_scipy(value: object) -> bool:
+    scipy = sys.modules.get("scipy.sparse")
+    return scipy is not None and bool(scipy.issparse(value))
+
+
+def elements(array: Any, dtype: np.dtype[Any]) -> tuple[Sequence[NDArray[Any]], NDArray[Any]]:
+    """The columns of coordinates, and the values. Those at one coordinate are to be added up."""
+    if not _is_scipy(array):
+        if array.fill_value != 0:
+            raise ValueError(f"a sparse array must have the fill value 0, not {array.fill_value}")
+        coo = array.asformat("coo")
+        return list(coo.coords), coo.data
+    # Duplicates must be added before a cast, which may round, and the caller's array must stay as it is.
+    is_cast = array.dtype != dtype
+    coo = array.tocoo(copy=is_cast)
+    if is_cast:
+        coo.sum_duplicates()
+    return getattr(coo, "coords", None) or (coo.row, coo.col), coo.data
+
+
+def to_scipy(view: View, format: str | None) -> Any:
+    import scipy.sparse
+
+    view = view.pinned()
+    if view.ndim == 0 or max(view.shape) >= 2**63:
+        raise ValueError(f"SciPy has no sparse array of shape {view.shape}; use to_coo()")
+    coords, values = view.to_coo()
+    if values.dtype.name in ("float16", "bfloat16"):
+        values = values.astype(np.float32)  # SciPy has no narrower float, and this one loses nothing.
+    coo = scipy.sparse.coo_array((values, tuple(coords)), shape=view.shape)
+    coo.has_canonical_format = True
+    return coo.asformat(format or ("csr" if view.ndim == 2 else "coo"))

@@ -1,0 +1,102 @@
+//! Makes the NumPy arrays and scalars that reads return, with no copy.
+//!
+//! The safe API of the `numpy` crate needs the element type at compile time, and panics when memory runs out. So
+//! this module calls NumPy's C API, and holds all of the crate's `unsafe`.
+#![expect(unsafe_code, reason = "NumPy's C API")]
+
+use std::{ffi::c_int, ptr, slice};
+
+use blocktensor::{Coo, DType, Scalar};
+use numpy::{
+    PY_ARRAY_API, PyArrayDescrMethods,
+    npyffi::{self, NPY_ARRAY_CARRAY, NpyTypes, npy_intp},
+};
+use pyo3::{exceptions::PyMemoryError, prelude::*, types::PyCapsule};
+
+use crate::{Object, dtype};
+
+/// A new C-ordered array. `fill` must write every byte, or fail.
+pub fn filled<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    shape: &[u64],
+    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+) -> PyResult<Object<'py>> {
+    let too_large = || PyMemoryError::new_err(format!("an array of shape {shape:?} cannot fit in memory"));
+    let lengths: Result<Vec<_>, _> = shape.iter().map(|&len| npy_intp::try_from(len)).collect();
+    let mut lengths = lengths.map_err(|_| too_large())?;
+    // NumPy checks the product of the other axes even if one is empty.
+    let bound =
+        lengths.iter().try_fold(dtype.width() as npy_intp, |bytes, &len| bytes.checked_mul(len.max(1)));
+    let bound = bound.ok_or_else(too_large)?;
+    let descriptor = dtype::to_numpy(py, dtype)?.clone().into_dtype_ptr();
+    // SAFETY: `lengths` has the stated rank, and the call takes over our reference to the descriptor.
+    let array = unsafe {
+        let array =
+            PY_ARRAY_API.PyArray_Empty(py, lengths.len() as c_int, lengths.as_mut_ptr(), descriptor, 0);
+        Bound::from_owned_ptr_or_err(py, array)?
+    };
+    let len = if shape.contains(&0) { 0 } else { bound as usize };
+    // SAFETY: the array is contiguous, owns `len` bytes at a pointer that is never null, and outlives the slice.
+    // Nothing else can refer to it before we return it.
+    let bytes = unsafe {
+        slice::from_raw_parts_mut((*npyffi::_PyArray_GET_ITEM_DATA(array.as_ptr().cast())).data.cast(), len)
+    };
+    fill(bytes)?;
+    Ok(array)
+}
+
+/// A NumPy scalar, such as `np.float32(0.5)`.
+pub fn scalar(py: Python<'_>, value: Scalar) -> PyResult<Object<'_>> {
+    let descriptor = dtype::to_numpy(py, value.dtype())?.as_dtype_ptr();
+    let bytes = value.as_bytes().as_ptr().cast_mut();
+    // SAFETY: the call copies one aligned element of the descriptor's type from `bytes`, and only borrows both.
+    // A base is needed only for structured types.
+    unsafe {
+        let scalar = PY_ARRAY_API.PyArray_Scalar(py, bytes.cast(), descriptor, ptr::null_mut());
+        Bound::from_owned_ptr_or_err(py, scalar)
+    }
+}
+
+/// Coordinates of shape `(ndim, nnz)`, and values. The coordinates are signed unless `shape` is too long for that.
+pub fn coo<'py>(py: Python<'py>, coo: Coo<Scalar>, shape: &[u64]) -> PyResult<(Object<'py>, Object<'py>)> {
+    let index_type =
+        if shape.iter().all(|&len| i64::try_from(len).is_ok()) { DType::I64 } else { DType::U64 };
+    let (dtype, rank, count) = (coo.dtype(), coo.columns().len(), coo.len());
+    let (indices, values) = coo.into_buffers();
+    Ok((adopt(py, index_type, [rank, count], indices)?, adopt(py, dtype, [count], values)?))
+}
+
+/// A C-ordered array that takes over the buffer.
+fn adopt<const RANK: usize>(
+    py: Python<'_>,
+    dtype: DType,
+    shape: [usize; RANK],
+    mut words: Vec<u64>,
+) -> PyResult<Object<'_>> {
+    assert!(shape.iter().product::<usize>() * dtype.width() <= size_of_val(&*words), "the buffer is short");
+    let (data, mut lengths) = (words.as_mut_ptr(), shape.map(|len| len as npy_intp));
+    let owner = PyCapsule::new_with_value(py, words, c"blocktensor.buffer")?;
+    let descriptor = dtype::to_numpy(py, dtype)?.clone().into_dtype_ptr();
+    // SAFETY: `data` is aligned for every type, and long enough. Moving the vector did not move it, and the capsule,
+    // which becomes the array's base, does nothing with it but free it. The two calls take over our references to
+    // the descriptor and the capsule.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            descriptor,
+            RANK as c_int,
+            lengths.as_mut_ptr(),
+            ptr::null_mut(),
+            data.cast(),
+            NPY_ARRAY_CARRAY,
+            ptr::null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Limits on memory and open files, which handles can share.
+
+use std::sync::Arc;
+
+use blocktensor::Options;
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+    types::PyType,
+};
+
+use crate::{Object, fork::PerProcess};
+
+const OPEN_FILES: usize = 64;
+
+/// Limits on memory, in bytes, and on open files. Tensors that are opened with one budget share it.
+#[pyclass(frozen, module = "blocktensor")]
+#[derive(Clone)]
+pub struct Budget {
+    shared: Arc<PerProcess<blocktensor::Budget>>,
+    /// The memory limit, in bytes.
+    #[pyo3(get)]
+    memory: usize,
+    /// How many files may stay open between calls.
+    #[pyo3(get)]
+    open_files: usize,
+}
+
+impl Budget {
+    /// Reads the argument `memory`: a budget, or a number of bytes.
+    pub fn from_python(memory: &Object<'_>) -> PyResult<Self> {
+        if let Ok(budget) = memory.cast::<Self>() {
+            return Ok(budget.get().clone());
+        }
+        let wrong =
+            |_| PyTypeError::new_err(format!("memory must be a number of bytes or a Budget, not {memory:?}"));
+        Self::new(memory.extract().map_err(wrong)?, OPEN_FILES as i64)
+    }
+
+    pub fn options(&self, py: Python<'_>) -> PyResult<Options> {
+        let fresh = |_: &_| Ok(blocktensor::Budget::new(self.memory, self.open_files));
+        Ok(Options::default().with_budget(self.shared.get_or_remake(py, fresh)?.clone()))
+    }
+}
+
+#[pymethods]
+impl Budget {
+    #[new]
+    #[pyo3(signature = (memory, open_files = OPEN_FILES as i64))]
+    fn new(memory: i64, open_files: i64) -> PyResult<Self> {
+        let (Ok(memory), Ok(open_files)) = (memory.try_into(), open_files.try_into()) else {
+            return Err(PyValueError::new_err("a budget cannot be negative"));
+        };
+        let shared = Arc::new(PerProcess::new(blocktensor::Budget::new(memory, open_files)));
+        Ok(Self { shared, memory, open_files })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (usize, usize)) {
+        (py.get_type::<Self>(), (self.memory, self.open_files))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Budget(memory={}, open_files={})", self.memory, self.open_files)
+    }
+}

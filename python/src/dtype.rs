@@ -1,0 +1,87 @@
+//! The engine's element types, and NumPy's.
+
+use blocktensor::DType;
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::{
+    exceptions::{PyImportError, PyTypeError},
+    prelude::*,
+    sync::PyOnceLock,
+};
+
+use crate::Object;
+
+/// Each type, with its name in NumPy.
+const NAMES: [(DType, &str); 15] = [
+    (DType::F32, "float32"),
+    (DType::F64, "float64"),
+    (DType::Bool, "bool"),
+    (DType::U8, "uint8"),
+    (DType::U16, "uint16"),
+    (DType::U32, "uint32"),
+    (DType::U64, "uint64"),
+    (DType::I8, "int8"),
+    (DType::I16, "int16"),
+    (DType::I32, "int32"),
+    (DType::I64, "int64"),
+    (DType::F16, "float16"),
+    (DType::BF16, "bfloat16"),
+    (DType::Complex64, "complex64"),
+    (DType::Complex128, "complex128"),
+];
+
+/// Runs `$body`, a `PyResult`, with `$type` naming the Rust type of a [`DType`].
+macro_rules! with_element {
+    ($dtype:expr, $type:ident => $body:expr) => {
+        with_element!(@ $dtype, $type, $body, Bool bool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16,
+            I32 i32, I64 i64, F16 blocktensor::f16, BF16 blocktensor::bf16, F32 f32, F64 f64,
+            Complex64 blocktensor::Complex32, Complex128 blocktensor::Complex64)
+    };
+    (@ $dtype:expr, $type:ident, $body:expr, $($variant:ident $element:ty),+) => {
+        match $dtype {
+            $(blocktensor::DType::$variant => {
+                type $type = $element;
+                $body
+            })+
+            other => Err($crate::dtype::unknown(other)),
+        }
+    };
+}
+pub(crate) use with_element;
+
+pub fn unknown(dtype: impl std::fmt::Display) -> PyErr {
+    let known = NAMES.map(|(_, name)| name).join(", ");
+    PyTypeError::new_err(format!("a tensor cannot hold {dtype}; the types are {known}"))
+}
+
+/// NumPy's name for the type, which needs no `ml_dtypes`.
+pub fn name(dtype: DType) -> &'static str {
+    NAMES.iter().find(|(known, _)| *known == dtype).map_or(dtype.name(), |(_, name)| name)
+}
+
+pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDescr>> {
+    static DESCRIPTORS: [PyOnceLock<Py<PyArrayDescr>>; NAMES.len()] = [const { PyOnceLock::new() }; _];
+    let at = NAMES.iter().position(|(known, _)| *known == dtype).ok_or_else(|| unknown(dtype))?;
+    let describe = || {
+        if dtype == DType::BF16 {
+            // Importing it teaches NumPy the name.
+            py.import("ml_dtypes").map_err(|cause| {
+                let error = PyImportError::new_err("NumPy has no bfloat16 of its own; install ml_dtypes");
+                error.set_cause(py, Some(cause));
+                error
+            })?;
+        }
+        PyArrayDescr::new(py, NAMES[at].1).map(Bound::unbind)
+    };
+    Ok(DESCRIPTORS[at].get_or_try_init(py, describe)?.bind(py))
+}
+
+/// Reads anything that `numpy.dtype` takes, in either byte order.
+pub fn from_python(dtype: &Object<'_>) -> PyResult<DType> {
+    if matches!(dtype.extract::<&str>(), Ok("bfloat16" | "bf16")) {
+        return Ok(DType::BF16);
+    }
+    let descriptor = dtype.py().get_type::<PyArrayDescr>().call1((dtype,))?.cast_into::<PyArrayDescr>()?;
+    let name: String = descriptor.getattr("name")?.extract()?;
+    let found = NAMES.iter().find(|(_, known)| *known == name && !descriptor.has_fields());
+    found.map(|(dtype, _)| *dtype).ok_or_else(|| unknown(descriptor))
+}

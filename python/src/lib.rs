@@ -1,0 +1,61 @@
+//! The native module `blocktensor._native`: a thin front end on the engine's public API.
+//!
+//! Indexing, reads and writes are here, since they must cost a microsecond or two. What is easier in Python
+//! (SciPy, pickles, reprs, casts) is in the package beside this crate, and is reached through [`delegate`].
+
+mod arrays;
+mod budget;
+mod dtype;
+mod error;
+mod fork;
+mod index;
+mod indexer;
+mod iterator;
+mod open;
+mod origin;
+mod records;
+mod run;
+mod session;
+mod snapshot;
+mod tensor;
+mod transaction;
+mod values;
+mod view;
+
+use pyo3::{call::PyCallArgs, prelude::*};
+
+/// Any Python object.
+type Object<'py> = Bound<'py, PyAny>;
+
+/// Calls `function` of the package's Python module `module`.
+fn delegate<'py>(
+    py: Python<'py>,
+    module: &str,
+    function: &str,
+    arguments: impl PyCallArgs<'py>,
+) -> PyResult<Object<'py>> {
+    py.import(format!("blocktensor.{module}"))?.call_method1(function, arguments)
+}
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        budget::Budget,
+        indexer::{Indexer, LazyIndexer},
+        open::{build, open},
+        session::{ChangeSet, Session},
+        snapshot::Snapshot,
+        tensor::Tensor,
+        transaction::Transaction,
+        view::View,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        crate::fork::watch(module)
+    }
+}

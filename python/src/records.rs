@@ -1,0 +1,60 @@
+//! Plain results, as the dataclasses of `blocktensor._records`.
+
+use blocktensor::{Attributes, CommitInfo, Difference, Report, Revision, Scalar, Stats};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+    types::{IntoPyDict, PyDict, PyTuple},
+};
+
+use crate::{Object, arrays, delegate};
+
+pub fn commit_info(py: Python<'_>, commit: CommitInfo) -> PyResult<Object<'_>> {
+    let shape = PyTuple::new(py, &*commit.shape)?;
+    delegate(py, "_records", "CommitInfo", (commit.version, commit.time, shape, commit.nonzeros))
+}
+
+pub fn difference(py: Python<'_>, change: Difference<Scalar>) -> PyResult<Object<'_>> {
+    let (old, new) = (arrays::scalar(py, change.old)?, arrays::scalar(py, change.new)?);
+    delegate(py, "_records", "Difference", (PyTuple::new(py, &*change.coord)?, old, new))
+}
+
+pub fn report(py: Python<'_>, report: Report) -> PyResult<Object<'_>> {
+    let damage = PyTuple::new(py, report.damage.iter().map(blocktensor::Error::message))?;
+    delegate(py, "_records", "Report", (report.versions, report.blocks, damage))
+}
+
+pub fn stats(py: Python<'_>, stats: Stats) -> PyResult<Bound<'_, PyDict>> {
+    [
+        ("blocks_read", stats.blocks_read),
+        ("pages_read", stats.pages_read),
+        ("bytes_read", stats.bytes_read),
+        ("blocks_written", stats.blocks_written),
+        ("bytes_written", stats.bytes_written),
+        ("cache_hits", stats.cache_hits),
+        ("syncs", stats.syncs),
+    ]
+    .into_py_dict(py)
+}
+
+/// Attributes cross to Python as JSON.
+pub fn attributes_json(attributes: &Attributes) -> PyResult<String> {
+    serde_json::to_string(attributes).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+pub fn parse_attributes(json: &str) -> PyResult<Attributes> {
+    serde_json::from_str(json)
+        .map_err(|error| PyValueError::new_err(format!("attributes must be JSON: {error}")))
+}
+
+/// Reads a version's number or tag.
+pub fn revision(version: &Object<'_>) -> PyResult<Revision> {
+    if let Ok(tag) = version.extract::<&str>() {
+        return Ok(tag.into());
+    }
+    let wrong = |_| PyTypeError::new_err(format!("a version is a number or a tag, not {version:?}"));
+    let number: i128 = version.extract().map_err(wrong)?;
+    let missing =
+        |_| PyValueError::new_err(format!("versions count from 1, so there is no version {number}"));
+    u64::try_from(number).map(Revision::from).map_err(missing)
+}

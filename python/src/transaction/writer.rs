@@ -1,0 +1,65 @@
+//! The engine's transaction behind the Python one, and the writes that tensors make through one too.
+
+use std::ops::{Deref, DerefMut, Range};
+
+use blocktensor::{Attributes, Error, ErrorKind, Index, NewTensor, Result, Scalar, Transaction, Value};
+
+use crate::view::Selected;
+
+pub enum Writer<T: Value = Scalar> {
+    /// A transaction on a tensor that exists.
+    Begun(Transaction<T>),
+    /// The one that fills a tensor before it appears.
+    New(NewTensor<T>),
+}
+
+impl<T: Value> Writer<T> {
+    pub fn typed<U: Value>(self) -> Result<Writer<U>> {
+        match self {
+            Self::Begun(txn) => txn.typed().map(Writer::Begun),
+            Self::New(new) => new.typed().map(Writer::New),
+        }
+    }
+}
+
+impl<T: Value> Deref for Writer<T> {
+    type Target = Transaction<T>;
+
+    fn deref(&self) -> &Transaction<T> {
+        match self {
+            Self::Begun(txn) => txn,
+            Self::New(new) => new,
+        }
+    }
+}
+
+impl<T: Value> DerefMut for Writer<T> {
+    fn deref_mut(&mut self) -> &mut Transaction<T> {
+        match self {
+            Self::Begun(txn) => txn,
+            Self::New(new) => new,
+        }
+    }
+}
+
+/// Like [`Transaction::append`], for rows that another view shows.
+pub async fn append_view(txn: &mut Transaction<Scalar>, rows: &Selected) -> Result<Range<u64>> {
+    let (found, shape) = (rows.shape(), txn.shape());
+    let appended = match (found.split_first(), shape.split_first()) {
+        (Some((&added, ours)), Some((&start, theirs))) if ours == theirs => {
+            start.checked_add(added).map(|end| start..end)
+        }
+        _ => None,
+    };
+    let misfit = || format!("values of shape {found} cannot be appended to shape {shape}");
+    let appended = appended.ok_or_else(|| Error::new(ErrorKind::InvalidInput, misfit()))?;
+    let rows = rows.pinned().await?;
+    txn.resize(appended.end).await?;
+    txn.assign([Index::from(appended.clone())], &rows).await?;
+    Ok(appended)
+}
+
+pub fn edit_attributes(txn: &mut Transaction<Scalar>, set: &Attributes, remove: &[String]) -> Result<()> {
+    remove.iter().try_for_each(|name| txn.remove_attribute(name))?;
+    set.iter().try_for_each(|(name, value)| txn.set_attribute(name, value.clone()))
+}

@@ -1,0 +1,341 @@
+//! What Python sees of a view.
+
+use std::sync::Arc;
+
+use blocktensor::{Attributes, Compression, Kind, Schema, Transform};
+use numpy::PyArrayDescr;
+use pyo3::{
+    IntoPyObjectExt,
+    exceptions::{PyOverflowError, PyTypeError, PyValueError},
+    prelude::*,
+    types::PyTuple,
+};
+
+use super::{Selected, View, read};
+use crate::{
+    Object, arrays, delegate, dtype,
+    error::OrRaise,
+    index::{self, Key, Mode},
+    indexer::{Indexer, LazyIndexer},
+    iterator::Items,
+    records,
+    run::{run, wait},
+    tensor::Tensor,
+};
+
+impl View {
+    fn derive(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&Selected) -> blocktensor::Result<Selected>,
+    ) -> PyResult<Self> {
+        Ok(self.with(change(&*self.selected(py)?).or_raise()?))
+    }
+
+    /// The tensor's schema, not the view's.
+    fn schema(&self, py: Python<'_>) -> PyResult<Schema> {
+        Ok(self.origin.tensor(py)?.schema())
+    }
+
+    fn attributes(&self, py: Python<'_>) -> PyResult<Arc<Attributes>> {
+        let view = self.selected(py)?;
+        Ok(view.snapshot().map_or_else(|| view.tensor().attributes(), |snapshot| snapshot.attributes()))
+    }
+}
+
+#[pymethods]
+impl View {
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &**self.selected(py)?.shape())
+    }
+
+    /// The type of the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        dtype::to_numpy(py, self.origin.dtype).cloned()
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.selected(py)?.shape().rank())
+    }
+
+    /// The number of elements, zeros included.
+    #[getter]
+    fn size(&self, py: Python<'_>) -> PyResult<u128> {
+        Ok(self.selected(py)?.shape().size())
+    }
+
+    /// The bytes that `result()` would take.
+    #[getter]
+    fn nbytes<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.size(py)?.into_bound_py_any(py)?.mul(self.origin.dtype.width())
+    }
+
+    /// The tensor's absolute path or URL.
+    #[getter]
+    fn location<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.origin.place.name(py)
+    }
+
+    /// Whether the tensor stores only its nonzeros.
+    #[getter]
+    fn sparse(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.schema(py)?.kind() == Kind::Sparse)
+    }
+
+    /// The tensor's sparse axis, or None if it is dense.
+    #[getter]
+    fn sparse_axis(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        Ok(self.schema(py)?.sparse_axis())
+    }
+
+    /// The most elements in one of the tensor's blocks.
+    #[getter]
+    fn block_size(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.schema(py)?.block_size())
+    }
+
+    /// The shape of the tensor's blocks, on its own axes, or None if it is sparse.
+    #[getter]
+    fn tile<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.schema(py)?.tile().map(|tile| PyTuple::new(py, tile)).transpose()
+    }
+
+    /// How the tensor's blocks are compressed: "zstd" or None.
+    #[getter]
+    fn compression(&self, py: Python<'_>) -> PyResult<Option<&'static str>> {
+        Ok((self.schema(py)?.compression() == Compression::Zstd).then_some("zstd"))
+    }
+
+    /// The tensor that this is a view of.
+    #[getter]
+    fn tensor<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Tensor>> {
+        Tensor::of(py, &self.origin)
+    }
+
+    /// The number of the version that reads see. Creation makes version 1, and each commit adds one.
+    #[getter]
+    fn version(&self, py: Python<'_>) -> PyResult<u64> {
+        let view = self.selected(py)?;
+        Ok(view.snapshot().map_or_else(|| view.tensor().version(), |snapshot| snapshot.version()))
+    }
+
+    /// Whether it always shows one version, as snapshots and their views do.
+    #[getter]
+    fn is_pinned(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.selected(py)?.snapshot().is_some())
+    }
+
+    /// A cache key for what it shows, as 32 hexadecimal digits. It reads nothing.
+    #[getter]
+    fn fingerprint(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.selected(py)?.fingerprint().to_string())
+    }
+
+    /// The SHA-256 of the type, shape and nonzeros, whatever the kind and the blocks. It reads them all.
+    fn content_hash(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(run(py, self.selected(py)?.content_hash())?.to_string())
+    }
+
+    /// Indexes without reading: `t.lazy[10:20]` is a view.
+    #[getter]
+    fn lazy(this: Py<Self>) -> LazyIndexer {
+        LazyIndexer(this, Mode::NumPy)
+    }
+
+    /// Orthogonal indexing: each index array or mask selects on its own axis.
+    #[getter]
+    fn oindex(this: Py<Self>) -> Indexer {
+        Indexer::of_view(this, Mode::Orthogonal)
+    }
+
+    /// Vectorised indexing: index arrays select point by point, and their axes come first.
+    #[getter]
+    fn vindex(this: Py<Self>) -> Indexer {
+        Indexer::of_view(this, Mode::Vectorised)
+    }
+
+    /// A view with the axes in reverse order.
+    #[getter(T)]
+    fn reversed(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, |view| view.transpose((0..view.shape().rank()).rev().collect::<Vec<_>>()))
+    }
+
+    /// A view with the axes in another order; by default, reversed.
+    #[pyo3(signature = (*axes))]
+    fn transpose(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let py = axes.py();
+        let order: Vec<usize> = delegate(py, "_shapes", "permutation", (axes, self.ndim(py)?))?.extract()?;
+        self.derive(py, |view| view.transpose(order))
+    }
+
+    /// A view of the same elements, in row-major order, in another shape. One length may be -1.
+    #[pyo3(signature = (*shape, order = "C"))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>, order: &str) -> PyResult<Self> {
+        if order != "C" {
+            return Err(PyValueError::new_err(format!("a view reshapes in order \"C\", not {order:?}")));
+        }
+        let py = shape.py();
+        let shape: Vec<u64> = delegate(py, "_shapes", "reshaped", (shape, self.size(py)?))?.extract()?;
+        self.derive(py, |view| view.reshape(shape))
+    }
+
+    /// A view with every axis of length 1 dropped.
+    fn squeeze(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, Selected::squeeze)
+    }
+
+    /// A read-only view that repeats the elements to fill `shape`.
+    fn broadcast(&self, shape: &Object<'_>) -> PyResult<Self> {
+        let lengths: Vec<u64> = delegate(shape.py(), "_shapes", "lengths", (shape,))?.extract()?;
+        self.derive(shape.py(), |view| view.broadcast(lengths))
+    }
+
+    /// The same view, read-only and held at the version that it shows now, so that several reads agree.
+    fn pinned(&self, py: Python<'_>) -> PyResult<Self> {
+        Ok(self.with(run(py, self.selected(py)?.pinned())?))
+    }
+
+    /// Reads it all, as a NumPy array.
+    fn result<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        read(py, &*self.selected(py)?)
+    }
+
+    /// Reads the nonzeros in row-major order: coordinates of shape `(ndim, nnz)`, and values.
+    fn to_coo<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
+        let view = self.selected(py)?;
+        arrays::coo(py, wait(py, view.to_coo())?.or_raise_reading()?, view.shape())
+    }
+
+    /// Like `to_coo`, from one version, in batches of bounded size.
+    fn coo_batches(&self, py: Python<'_>) -> PyResult<Items> {
+        let view = self.selected(py)?;
+        let shape = view.shape().clone();
+        Ok(Items::of_stream(view.coo_batches(), move |py, coo| {
+            arrays::coo(py, coo, &shape)?.into_bound_py_any(py)
+        }))
+    }
+
+    /// Reads the nonzeros as a SciPy sparse array: by default CSR for a matrix, and otherwise COO.
+    #[pyo3(signature = (format = None))]
+    fn to_scipy<'py>(this: &Bound<'py, Self>, format: Option<&str>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_sparse", "to_scipy", (this, format))
+    }
+
+    /// Cuts the view along cells of whole blocks that span up to `elements` positions, and at least one block.
+    #[pyo3(signature = (elements = 0))]
+    fn parts(&self, py: Python<'_>, elements: u64) -> PyResult<Items> {
+        let (origin, mut parts) = (Arc::clone(&self.origin), self.selected(py)?.parts_of(elements));
+        Ok(Items::new(move |py| {
+            let Some(part) = parts.next() else { return Ok(None) };
+            let (view, place) =
+                (Self::of(&origin, Some(part.view)), index::to_python(py, &part.out_selection)?);
+            delegate(py, "_records", "Part", (view, place, part.is_complete)).map(Some)
+        }))
+    }
+
+    /// The shape, on the tensor's own axes, of the cells that `parts(elements)` cuts along.
+    #[pyo3(signature = (elements = 0))]
+    fn cell<'py>(&self, py: Python<'py>, elements: u64) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.selected(py)?.cell(elements))
+    }
+
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {
+        self.get_item(key.py(), &Key::new(key, Mode::NumPy)?)
+    }
+
+    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+        self.set_item(&Key::new(key, Mode::NumPy)?, value)
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        let rows = self.selected(py)?.shape().first().copied();
+        let rows = rows.ok_or_else(|| PyTypeError::new_err("a view with no axes has no length"))?;
+        let too_long = |_| PyOverflowError::new_err(format!("len() cannot return {rows}; use shape[0]"));
+        isize::try_from(rows).map(isize::cast_unsigned).map_err(too_long)
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_protocols", "rows", (this,))
+    }
+
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<Object<'py>>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_protocols", "to_array", (this, dtype, copy))
+    }
+
+    fn __bool__(this: &Bound<'_, Self>) -> PyResult<bool> {
+        delegate(this.py(), "_protocols", "truth", (this,))?.extract()
+    }
+
+    fn __eq__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_protocols", "refuse_comparison", (other,))
+    }
+
+    fn __ne__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::__eq__(this, other)
+    }
+
+    fn __hash__(this: &Bound<'_, Self>) -> usize {
+        this.as_ptr().addr() >> 4
+    }
+
+    fn __dask_tokenize__(&self, py: Python<'_>) -> PyResult<String> {
+        self.fingerprint(py)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_pickling", "reduce", (this,))
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __deepcopy__(this: Py<Self>, _memo: &Object<'_>) -> Py<Self> {
+        this
+    }
+
+    fn __repr__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_repr", "text", (this,))
+    }
+
+    fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        delegate(this.py(), "_repr", "html", (this,))
+    }
+
+    fn _dtype_name(&self) -> &'static str {
+        dtype::name(self.origin.dtype)
+    }
+
+    /// The fields of `blocktensor._create.Blocking`, for a copy.
+    fn _blocking<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let schema = self.selected(py)?.schema().or_raise()?;
+        let (tile, compression) = (schema.tile().map(<[u64]>::to_vec), self.compression(py)?);
+        (self.sparse(py)?, schema.sparse_axis(), schema.block_size(), tile, compression).into_bound_py_any(py)
+    }
+
+    fn _attributes(&self, py: Python<'_>) -> PyResult<String> {
+        records::attributes_json(&*self.attributes(py)?)
+    }
+
+    fn _public_options(&self) -> Vec<(&str, &str)> {
+        self.origin.place.location.public_options().collect()
+    }
+
+    fn _transform(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.selected(py)?.transform().to_json())
+    }
+
+    fn _then(&self, py: Python<'_>, transform: &str) -> PyResult<Self> {
+        self.derive(py, |view| view.then(&Transform::from_json(transform)?))
+    }
+}

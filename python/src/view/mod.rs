@@ -1,0 +1,104 @@
+//! The class `View`, from which tensors and snapshots inherit: how it reads and writes, and survives a fork.
+
+mod methods;
+
+use std::{borrow::Cow, sync::Arc};
+
+use blocktensor::{Scalar, Transform};
+use pyo3::prelude::*;
+
+use crate::{
+    Object, arrays,
+    dtype::with_element,
+    error::OrRaise,
+    fork::PerProcess,
+    index::{Key, MAX_RANK},
+    origin::Origin,
+    run::run,
+    values::{Values, borrow},
+};
+
+/// The engine's view.
+pub type Selected = blocktensor::View<Scalar>;
+
+/// A selection from a tensor. Making one reads nothing; indexing it, or `result()`, gives NumPy arrays.
+#[pyclass(frozen, subclass, weakref, module = "blocktensor")]
+pub struct View {
+    pub origin: Arc<Origin>,
+    /// `None` for a tensor, which shows all of itself however it is resized.
+    part: Option<PerProcess<Selected>>,
+}
+
+impl View {
+    pub fn of(origin: &Arc<Origin>, part: Option<Selected>) -> Self {
+        Self { origin: Arc::clone(origin), part: part.map(PerProcess::new) }
+    }
+
+    /// Another view of the same tensor.
+    pub fn with(&self, part: Selected) -> Self {
+        Self::of(&self.origin, Some(part))
+    }
+
+    /// What it shows now, through this process's handle.
+    pub fn selected(&self, py: Python<'_>) -> PyResult<Cow<'_, Selected>> {
+        let Some(part) = &self.part else { return Ok(Cow::Owned(self.origin.tensor(py)?.view())) };
+        let reopen = |inherited: &Selected| {
+            self.select_again(
+                py,
+                inherited.snapshot().map(|snapshot| snapshot.version()),
+                inherited.transform(),
+            )
+        };
+        part.get_or_remake(py, reopen).map(Cow::Borrowed)
+    }
+
+    fn select_again(
+        &self,
+        py: Python<'_>,
+        version: Option<u64>,
+        transform: &Transform,
+    ) -> PyResult<Selected> {
+        let tensor = self.origin.tensor(py)?;
+        match version {
+            Some(version) => run(py, tensor.snapshot_at(version))?.then(transform).or_raise(),
+            None => tensor.view().then(transform).or_raise(),
+        }
+    }
+
+    /// The coordinate that `key` names, if this is a tensor and so has a shorter way to one element.
+    fn point<'a>(&self, key: &Key, coord: &'a mut [u64; MAX_RANK]) -> Option<&'a [u64]> {
+        key.point(self.origin.rank, coord).filter(|_| self.part.is_none())
+    }
+
+    pub fn get_item<'py>(&self, py: Python<'py>, key: &Key) -> PyResult<Object<'py>> {
+        if let Some(coord) = self.point(key, &mut [0; _]) {
+            return arrays::scalar(py, run(py, self.origin.tensor(py)?.get(coord))?);
+        }
+        let view = key.select(&*self.selected(py)?)?;
+        if key.gives_scalar(view.shape()) {
+            arrays::scalar(py, run(py, view.get([]))?)
+        } else {
+            read(py, &view)
+        }
+    }
+
+    pub fn set_item(&self, key: &Key, value: &Object<'_>) -> PyResult<()> {
+        let (py, dtype) = (value.py(), self.origin.dtype);
+        let target = key.select(&*self.selected(py)?)?;
+        let values = Values::new(value, dtype)?;
+        if let (Some(coord), Some(value)) = (self.point(key, &mut [0; _]), values.scalar(dtype)?) {
+            return run(py, self.origin.tensor(py)?.set(coord, value));
+        }
+        match &values {
+            Values::View { view: source, .. } => run(py, target.assign(source)),
+            Values::Array(array) => with_element!(dtype, T => {
+                run(py, target.typed::<T>().or_raise()?.write(borrow::<T>(array)?.as_array()))
+            }),
+        }
+    }
+}
+
+/// Reads straight into an array that NumPy allocates.
+pub fn read<'py>(py: Python<'py>, view: &Selected) -> PyResult<Object<'py>> {
+    arrays::filled(py, view.dtype(), view.shape(), |bytes| run(py, view.read_bytes(bytes)))
+}
