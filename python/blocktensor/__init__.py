@@ -8,6 +8,7 @@ from blocktensor._create import create, from_array, open
 from blocktensor._errors import ConflictError, CorruptError, Error, OutdatedError, UnsupportedError
 from blocktensor._native import Budget, ChangeSet, Session, Snapshot, Tensor, Transaction, View, __version__
 from blocktensor._records import CommitInfo, Difference, Part, Report
+from blocktensor._transfer import import_file, receive
 
 __all__ = [
     "Attributes",
@@ -30,5 +31,7 @@ __all__ = [
     "__version__",
     "create",
     "from_array",
+    "import_file",
     "open",
+    "receive",
 ]

@@ -32,9 +32,9 @@ def place(location: Location, options: StorageOptions | None, memory: int | Budg
 
 
 class Blocking(NamedTuple):
-    """How a new tensor's elements fill blocks."""
+    """How a new tensor's elements fill blocks. What is None is left to the engine."""
 
-    sparse: bool
+    sparse: bool | None = None
     sparse_axis: int | None = None
     block_size: int | None = None
     tile: tuple[int, ...] | None = None
@@ -51,11 +51,11 @@ def blocking(
 ) -> Blocking:
     """Checks the arguments, and takes those that are None from `default`."""
     if sparse is None:
-        sparse = sparse_axis is not None or (default.sparse and tile is None)
+        sparse = True if sparse_axis is not None else False if tile is not None else default.sparse
     if sparse != default.sparse or block_size is not None:
         default = default._replace(tile=None, sparse_axis=default.sparse_axis if sparse else None)
     return Blocking(
-        bool(sparse),
+        None if sparse is None else bool(sparse),
         default.sparse_axis if sparse_axis is None else _shapes.count("sparse_axis", sparse_axis),
         default.block_size if block_size is None else _shapes.count("block_size", block_size),
         default.tile if tile is None else _shapes.lengths(tile),
@@ -95,7 +95,7 @@ def create(
     Raises:
         FileExistsError: The location holds something.
     """
-    blocks = blocking(Blocking(sparse=False), sparse, sparse_axis, block_size, tile, compression)
+    blocks = blocking(Blocking(), sparse, sparse_axis, block_size, tile, compression)
     with _native.build(place(location, storage_options, memory), _shapes.lengths(shape), dtype, blocks) as new:
         return _finish(new, attrs)
 

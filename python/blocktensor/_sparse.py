@@ -40,7 +40,7 @@ def elements(array: Any, dtype: np.dtype[Any]) -> tuple[Sequence[NDArray[Any]], 
 def to_scipy(view: View, format: str | None) -> Any:
     import scipy.sparse
 
-    view = view.pinned()
+    view = view.lazy[...]  # Unlike a tensor, this keeps its shape if another thread appends.
     if view.ndim == 0 or max(view.shape) >= 2**63:
         raise ValueError(f"SciPy has no sparse array of shape {view.shape}; use to_coo()")
     coords, values = view.to_coo()

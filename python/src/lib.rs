@@ -19,6 +19,7 @@ mod session;
 mod snapshot;
 mod tensor;
 mod transaction;
+mod transfer;
 mod values;
 mod view;
 
@@ -50,6 +51,7 @@ mod _native {
         snapshot::Snapshot,
         tensor::Tensor,
         transaction::Transaction,
+        transfer::{export, import_file, receive},
         view::View,
     };
 

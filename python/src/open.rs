@@ -15,25 +15,30 @@ use crate::{
 /// The fields of `blocktensor._create.Blocking`.
 #[derive(FromPyObject)]
 pub struct Blocking {
-    sparse: bool,
-    sparse_axis: Option<usize>,
-    block_size: Option<usize>,
-    tile: Option<Vec<u64>>,
+    pub sparse: Option<bool>,
+    pub sparse_axis: Option<usize>,
+    pub block_size: Option<usize>,
+    pub tile: Option<Vec<u64>>,
     compression: Option<String>,
 }
 
 impl Blocking {
-    pub fn schema(&self, dtype: blocktensor::DType, shape: &[u64]) -> PyResult<Schema> {
-        let compression = match self.compression.as_deref() {
-            None | Some("none") => Compression::None,
-            Some("zstd") => Compression::Zstd,
+    pub fn compression(&self) -> PyResult<Compression> {
+        match self.compression.as_deref() {
+            None | Some("none") => Ok(Compression::None),
+            Some("zstd") => Ok(Compression::Zstd),
             Some(other) => {
-                return Err(PyValueError::new_err(format!(
-                    "compression must be \"zstd\" or None, not {other:?}"
-                )));
+                Err(PyValueError::new_err(format!("compression must be \"zstd\" or None, not {other:?}")))
             }
+        }
+    }
+
+    fn schema(&self, dtype: blocktensor::DType, shape: &[u64]) -> PyResult<Schema> {
+        let mut schema = if self.sparse == Some(true) {
+            Schema::sparse(dtype, shape)
+        } else {
+            Schema::dense(dtype, shape)
         };
-        let mut schema = if self.sparse { Schema::sparse(dtype, shape) } else { Schema::dense(dtype, shape) };
         if let Some(size) = self.block_size {
             schema = schema.and_then(|schema| schema.with_block_size(size));
         }
@@ -43,7 +48,7 @@ impl Blocking {
         if let Some(axis) = self.sparse_axis {
             schema = schema.and_then(|schema| schema.with_sparse_axis(axis));
         }
-        Ok(schema.or_raise()?.with_compression(compression))
+        Ok(schema.or_raise()?.with_compression(self.compression()?))
     }
 }
 

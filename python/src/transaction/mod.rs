@@ -1,26 +1,23 @@
 //! The class `Transaction`. Threads that share one take turns.
 
+mod methods;
 mod writer;
 
-use blocktensor::{DType, Error, ErrorKind, Result, Scalar, Transform};
-use numpy::PyArrayDescr;
-use pyo3::{exceptions::PyValueError, prelude::*, types::PyTuple};
+use blocktensor::{DType, Scalar, Transform};
+use pyo3::{exceptions::PyValueError, prelude::*};
 use tokio::sync::{Mutex, MutexGuard};
+use writer::{State, typed_write};
 pub use writer::{Writer, append_view, edit_attributes};
 
 use crate::{
-    Object, arrays, delegate,
-    dtype::{self, with_element},
+    Object, arrays,
+    dtype::with_element,
     error::OrRaise,
     fork::PerProcess,
-    index::{Key, MAX_RANK, Mode},
-    indexer::Indexer,
+    index::{Key, MAX_RANK},
     origin::Place,
-    records,
     run::{run, wait},
-    session::ChangeSet,
-    tensor::{self, Tensor},
-    values::{Elements, Values, borrow},
+    values::{Values, borrow},
     view::View,
 };
 
@@ -36,48 +33,6 @@ pub struct Transaction {
     #[pyo3(get)]
     version: u64,
     state: PerProcess<Mutex<State>>,
-}
-
-/// Where a transaction is in its life.
-enum State {
-    Open(Box<Writer>),
-    /// A write was interrupted, and took the others with it.
-    Broken,
-    Ended,
-}
-
-impl State {
-    fn writer(&mut self) -> Result<&mut Writer> {
-        match self {
-            Self::Open(writer) => Ok(writer),
-            closed => Err(closed.refusal()),
-        }
-    }
-
-    fn take(&mut self, next: Self) -> Result<Writer> {
-        self.writer()?;
-        match std::mem::replace(self, next) {
-            Self::Open(writer) => Ok(*writer),
-            closed => Err(closed.refusal()),
-        }
-    }
-
-    fn refusal(&self) -> Error {
-        let cause = if matches!(self, Self::Broken) { "was interrupted part-way" } else { "has ended" };
-        Error::new(ErrorKind::InvalidInput, format!("this transaction {cause}; begin another"))
-    }
-}
-
-/// Runs `$write`, a future that uses `$writer` with elements of type `$type`.
-macro_rules! typed_write {
-    ($py:ident, $state:ident, |$writer:ident: $type:ty| $write:expr) => {
-        run($py, async {
-            let mut $writer = $state.take(State::Broken)?.typed::<$type>()?;
-            let outcome = $write.await;
-            *$state = State::Open(Box::new($writer.typed()?));
-            outcome
-        })
-    };
 }
 
 impl Transaction {
@@ -98,7 +53,7 @@ impl Transaction {
     }
 
     fn select(&self, py: Python<'_>, key: &Key) -> PyResult<Transform> {
-        key.transform(&Transform::identity(self.lock(py)?.writer().or_raise()?.shape())).or_raise()
+        key.transform(&self.selection_or_all(py, None)?).or_raise()
     }
 
     /// What a view of the same tensor selects.
@@ -110,6 +65,13 @@ impl Transaction {
             )));
         }
         Ok(view.selected(py)?.transform().clone())
+    }
+
+    fn selection_or_all(&self, py: Python<'_>, view: Option<&View>) -> PyResult<Transform> {
+        match view {
+            Some(view) => self.selection_of(py, view),
+            None => Ok(Transform::identity(self.lock(py)?.writer().or_raise()?.shape())),
+        }
     }
 
     pub fn get_item<'py>(&self, py: Python<'py>, key: &Key) -> PyResult<Object<'py>> {
@@ -156,158 +118,6 @@ impl Transaction {
         match self.lock(py)?.take(State::Ended).or_raise()? {
             Writer::Begun(txn) => Ok(txn),
             Writer::New(_) => Err(PyValueError::new_err("a new tensor is finished, not committed")),
-        }
-    }
-}
-
-#[pymethods]
-impl Transaction {
-    /// The length of each axis, as this transaction sees it.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let shape = self.lock(py)?.writer().or_raise()?.shape().clone();
-        PyTuple::new(py, &*shape)
-    }
-
-    /// The type of the elements.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
-        dtype::to_numpy(py, self.dtype).cloned()
-    }
-
-    /// The user's attributes, as this transaction sees them.
-    #[getter]
-    fn attrs<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_attributes", "Attributes", (this,))
-    }
-
-    /// Orthogonal indexing: each index array or mask selects on its own axis.
-    #[getter]
-    fn oindex(this: Py<Self>) -> Indexer {
-        Indexer::of_transaction(this, Mode::Orthogonal)
-    }
-
-    /// Vectorised indexing: index arrays select point by point, and their axes come first.
-    #[getter]
-    fn vindex(this: Py<Self>) -> Indexer {
-        Indexer::of_transaction(this, Mode::Vectorised)
-    }
-
-    /// Reads the elements that a view of the same tensor selects.
-    fn read<'py>(&self, py: Python<'py>, view: &View) -> PyResult<Object<'py>> {
-        self.load(py, &self.selection_of(py, view)?)
-    }
-
-    /// Reads the nonzeros that a view of the same tensor selects; by default, all of them.
-    #[pyo3(signature = (view = None))]
-    fn to_coo<'py>(&self, py: Python<'py>, view: Option<&View>) -> PyResult<(Object<'py>, Object<'py>)> {
-        let selection = match view {
-            Some(view) => self.selection_of(py, view)?,
-            None => Transform::identity(self.lock(py)?.writer().or_raise()?.shape()),
-        };
-        let coo = wait(py, self.lock(py)?.writer().or_raise()?.to_coo(&selection))?;
-        arrays::coo(py, coo.or_raise_reading()?, selection.shape())
-    }
-
-    /// Assigns to the elements that a view of the same tensor selects.
-    fn write(&self, view: &View, value: &Object<'_>) -> PyResult<()> {
-        self.store(value.py(), &self.selection_of(value.py(), view)?, &Values::new(value, self.dtype)?)
-    }
-
-    /// Writes `values` at `coords`, as `Tensor.write_coo` does.
-    #[pyo3(signature = (coords, values, duplicates = "sum"))]
-    fn write_coo<'py>(&self, coords: &Object<'py>, values: &Object<'py>, duplicates: &str) -> PyResult<()> {
-        let (py, elements) = (coords.py(), Elements::new(coords, values, duplicates, self.dtype)?);
-        let (columns, duplicates, mut state) = (elements.columns()?, elements.duplicates, self.lock(py)?);
-        with_element!(self.dtype, T => {
-            let array = borrow::<T>(&elements.values)?;
-            let values = array.as_slice()?;
-            typed_write!(py, state, |writer: T| writer.write_coo(&columns, values, duplicates))
-        })
-    }
-
-    /// Adds rows after the last, and returns the range that they became.
-    fn append<'py>(&self, rows: &Object<'py>) -> PyResult<Object<'py>> {
-        let (py, rows) = (rows.py(), Values::new(rows, self.dtype)?);
-        let mut state = self.lock(py)?;
-        let appended = match &rows {
-            Values::View { view: rows, .. } => run(py, append_view(state.writer().or_raise()?, rows)),
-            Values::Array(array) => with_element!(self.dtype, T => {
-                let array = borrow::<T>(array)?;
-                let rows = array.as_array();
-                typed_write!(py, state, |writer: T| writer.append(rows))
-            }),
-        };
-        tensor::range(py, appended?)
-    }
-
-    /// Sets the shape, of which only the first length may change. Rows that are cut off are erased.
-    fn resize(&self, shape: &Object<'_>) -> PyResult<()> {
-        let py = shape.py();
-        let rows = delegate(py, "_shapes", "resized_rows", (shape, self.shape(py)?))?.extract()?;
-        run(py, self.lock(py)?.writer().or_raise()?.resize(rows))
-    }
-
-    /// Makes the writes durable, and returns the number of the version that holds them.
-    ///
-    /// Raises `ConflictError` if another writer has changed an element that this one wrote.
-    fn commit(&self, py: Python<'_>) -> PyResult<u64> {
-        run(py, self.end(py)?.commit())
-    }
-
-    /// Makes the writes durable without committing them, for `Tensor.commit_changes` here or elsewhere.
-    fn prepare(&self, py: Python<'_>) -> PyResult<ChangeSet> {
-        run(py, self.end(py)?.prepare()).map(ChangeSet)
-    }
-
-    /// Gives up the writes. It is no error if the transaction has already ended.
-    fn rollback(&self, py: Python<'_>) -> PyResult<()> {
-        let state = std::mem::replace(&mut *self.lock(py)?, State::Ended);
-        wait(py, async { drop(state) })
-    }
-
-    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {
-        self.get_item(key.py(), &Key::new(key, Mode::NumPy)?)
-    }
-
-    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        self.set_item(&Key::new(key, Mode::NumPy)?, value)
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __exit__(&self, kind: &Object<'_>, _error: &Object<'_>, _traceback: &Object<'_>) -> PyResult<()> {
-        let py = kind.py();
-        // A forked child that leaves the block has no say in its parent's transaction.
-        if self.state.get().is_none() || matches!(*self.lock(py)?, State::Ended) {
-            return Ok(());
-        }
-        if kind.is_none() { self.commit(py).map(drop) } else { self.rollback(py) }
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<blocktensor.Transaction on version {} of {}>", self.version, self.place.location)
-    }
-
-    fn _attributes(&self, py: Python<'_>) -> PyResult<String> {
-        records::attributes_json(&self.lock(py)?.writer().or_raise()?.attributes())
-    }
-
-    fn _edit_attributes(&self, py: Python<'_>, set: &str, remove: Vec<String>) -> PyResult<()> {
-        edit_attributes(self.lock(py)?.writer().or_raise()?, &records::parse_attributes(set)?, &remove)
-            .or_raise()
-    }
-
-    fn _tile(&self, py: Python<'_>) -> PyResult<Option<Vec<u64>>> {
-        Ok(self.lock(py)?.writer().or_raise()?.schema().tile().map(<[u64]>::to_vec))
-    }
-
-    fn _finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Tensor>> {
-        match self.lock(py)?.take(State::Ended).or_raise()? {
-            Writer::New(new) => Tensor::wrap(py, self.place.clone(), run(py, new.finish())?),
-            Writer::Begun(_) => Err(PyValueError::new_err("only a new tensor can be finished")),
         }
     }
 }

@@ -42,6 +42,49 @@ impl<T: Value> DerefMut for Writer<T> {
     }
 }
 
+/// Where a transaction is in its life.
+pub enum State {
+    Open(Box<Writer>),
+    /// A write was interrupted, and took the others with it.
+    Broken,
+    Ended,
+}
+
+impl State {
+    pub fn writer(&mut self) -> Result<&mut Writer> {
+        match self {
+            Self::Open(writer) => Ok(writer),
+            closed => Err(closed.refusal()),
+        }
+    }
+
+    pub fn take(&mut self, next: Self) -> Result<Writer> {
+        self.writer()?;
+        match std::mem::replace(self, next) {
+            Self::Open(writer) => Ok(*writer),
+            closed => Err(closed.refusal()),
+        }
+    }
+
+    fn refusal(&self) -> Error {
+        let cause = if matches!(self, Self::Broken) { "was interrupted part-way" } else { "has ended" };
+        Error::new(ErrorKind::InvalidInput, format!("this transaction {cause}; begin another"))
+    }
+}
+
+/// Runs `$write`, a future that uses `$writer` with elements of type `$type`.
+macro_rules! typed_write {
+    ($py:ident, $state:ident, |$writer:ident: $type:ty| $write:expr) => {
+        run($py, async {
+            let mut $writer = $state.take(State::Broken)?.typed::<$type>()?;
+            let outcome = $write.await;
+            *$state = State::Open(Box::new($writer.typed()?));
+            outcome
+        })
+    };
+}
+pub(super) use typed_write;
+
 /// Like [`Transaction::append`], for rows that another view shows.
 pub async fn append_view(txn: &mut Transaction<Scalar>, rows: &Selected) -> Result<Range<u64>> {
     let (found, shape) = (rows.shape(), txn.shape());

@@ -8,7 +8,7 @@ use pyo3::{
     IntoPyObjectExt,
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     prelude::*,
-    types::PyTuple,
+    types::{PyDict, PyTuple},
 };
 
 use super::{Selected, View, read};
@@ -21,6 +21,7 @@ use crate::{
     records,
     run::{run, wait},
     tensor::Tensor,
+    transfer,
 };
 
 impl View {
@@ -242,6 +243,31 @@ impl View {
     #[pyo3(signature = (elements = 0))]
     fn cell<'py>(&self, py: Python<'py>, elements: u64) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.selected(py)?.cell(elements))
+    }
+
+    /// Writes one version to a file, or a Zarr folder, which appears whole or not at all.
+    ///
+    /// `force` replaces what is there. The other options are those of `import_file`.
+    #[pyo3(
+        signature = (target, **options),
+        text_signature = "($self, target, *, format=None, name=None, dtype=None, index_base=None, force=False, progress=None)"
+    )]
+    fn export(
+        this: &Bound<'_, Self>,
+        target: &Object<'_>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<()> {
+        this.py().import("blocktensor._transfer")?.call_method("export", (this, target), options).map(drop)
+    }
+
+    /// One version as a stream for `receive`: an iterator of chunks of bytes, read as they are asked for.
+    fn send(&self, py: Python<'_>) -> PyResult<Items> {
+        transfer::send(py, self)
+    }
+
+    /// Writes what `send` yields to a binary file, and flushes it.
+    fn send_to(this: &Bound<'_, Self>, file: &Object<'_>) -> PyResult<()> {
+        delegate(this.py(), "_transfer", "send_to", (this, file)).map(drop)
     }
 
     fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {

@@ -1,0 +1,165 @@
+//! Import, export, send and receive. `blocktensor._transfer` checks the arguments and adapts files to chunks.
+
+use std::{iter, path::PathBuf, pin::pin};
+
+use blocktensor::{
+    Error, ErrorKind, Kind, Result,
+    formats::{self, ExportOptions, ImportOptions, Progress},
+    wire::{self, Destination},
+};
+use bytes::Bytes;
+use futures::{
+    FutureExt, Stream, StreamExt,
+    channel::mpsc,
+    future::{Either, select},
+    stream,
+};
+use pyo3::{
+    prelude::*,
+    types::{PyBytes, PyIterator},
+};
+
+use crate::{
+    Object, dtype,
+    error::OrRaise,
+    iterator::Items,
+    open::Blocking,
+    origin::Place,
+    run::{run, wait},
+    tensor::Tensor,
+    values,
+    view::View,
+};
+
+/// Runs a future that calls back into Python. An exception there stops it, and is raised as it is.
+pub struct Callbacks(mpsc::UnboundedSender<PyErr>, mpsc::UnboundedReceiver<PyErr>);
+
+impl Callbacks {
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded();
+        Self(sender, receiver)
+    }
+
+    fn progress(&self, report: Py<PyAny>) -> Progress {
+        let failures = self.0.clone();
+        Progress::new(move |done, total| {
+            if let Err(error) = Python::attach(|py| report.call1(py, (done, total))) {
+                drop(failures.unbounded_send(error));
+            }
+        })
+    }
+
+    /// The items of an iterator of `bytes`.
+    pub fn chunks(&self, chunks: Py<PyIterator>) -> impl Stream<Item = Result<Bytes>> + Send + use<> {
+        let failures = self.0.clone();
+        let copy = |chunk: Object<'_>| Ok(Bytes::copy_from_slice(chunk.cast::<PyBytes>()?.as_bytes()));
+        stream::iter(iter::from_fn(move || {
+            let next = Python::attach(|py| Some(chunks.bind(py).clone().next()?.and_then(copy)))?;
+            Some(next.map_err(|error| {
+                drop(failures.unbounded_send(error));
+                Error::new(ErrorKind::Io, "the source raised an exception")
+            }))
+        }))
+    }
+
+    pub fn run<T: Send>(
+        mut self,
+        py: Python<'_>,
+        work: impl Future<Output = Result<T>> + Send,
+    ) -> PyResult<T> {
+        wait(py, async {
+            match select(self.1.select_next_some(), pin!(work)).await {
+                Either::Left((error, _)) => Err(error),
+                Either::Right((outcome, failure)) => failure.now_or_never().map_or(Ok(outcome), Err),
+            }
+        })??
+        .or_raise()
+    }
+}
+
+/// The fields of `blocktensor._transfer.FileOptions`.
+#[derive(FromPyObject)]
+pub struct FileOptions<'py> {
+    format: Option<String>,
+    name: Option<String>,
+    dtype: Option<Object<'py>>,
+    index_base: Option<u64>,
+    progress: Option<Py<PyAny>>,
+}
+
+#[pyfunction]
+pub fn import_file<'py>(
+    py: Python<'py>,
+    source: PathBuf,
+    place: Place,
+    file: FileOptions<'py>,
+    blocking: Blocking,
+    shape: Option<Vec<u64>>,
+    duplicates: &str,
+) -> PyResult<Bound<'py, Tensor>> {
+    let (callbacks, mut options) = (Callbacks::new(), ImportOptions::default());
+    options.format = file.format.as_deref().map(str::parse).transpose().or_raise()?;
+    options.dtype = file.dtype.as_ref().map(dtype::from_python).transpose()?;
+    options.progress = file.progress.map(|report| callbacks.progress(report));
+    options.kind = blocking.sparse.map(|sparse| if sparse { Kind::Sparse } else { Kind::Dense });
+    options.compression = blocking.compression()?;
+    options.duplicates = values::duplicates(duplicates)?;
+    options.options = place.prepare(py)?;
+    (options.name, options.index_base, options.shape) = (file.name, file.index_base, shape);
+    (options.sparse_axis, options.block_size) = (blocking.sparse_axis, blocking.block_size);
+    options.tile = blocking.tile;
+    let tensor = callbacks.run(py, formats::import(source, &place.location, options))?;
+    Tensor::wrap(py, place, tensor)
+}
+
+#[pyfunction]
+pub fn export(
+    py: Python<'_>,
+    view: &View,
+    target: PathBuf,
+    file: FileOptions<'_>,
+    force: bool,
+) -> PyResult<()> {
+    let (callbacks, mut options) = (Callbacks::new(), ExportOptions::default());
+    options.format = file.format.as_deref().map(str::parse).transpose().or_raise()?;
+    options.dtype = file.dtype.as_ref().map(dtype::from_python).transpose()?;
+    options.progress = file.progress.map(|report| callbacks.progress(report));
+    (options.name, options.index_base, options.force) = (file.name, file.index_base, force);
+    callbacks.run(py, formats::export(&*view.selected(py)?, target, options))
+}
+
+/// The chunks of a stream. A failure to read is in them, for the receiver, and is raised after the last.
+pub fn send(py: Python<'_>, view: &View) -> PyResult<Items> {
+    let mut sending = wire::send(&*view.selected(py)?);
+    let mut outcome = Some(sending.outcome());
+    Ok(Items::new(move |py| match wait(py, sending.next())? {
+        Some(chunk) => Ok(Some(PyBytes::new(py, &chunk).into_any())),
+        None => outcome.take().map_or(Ok(()), |outcome| run(py, outcome)).map(|()| None),
+    }))
+}
+
+#[pyfunction]
+pub fn receive(
+    py: Python<'_>,
+    chunks: Py<PyIterator>,
+    place: Place,
+    blocking: Blocking,
+    max_elements: Option<u64>,
+) -> PyResult<Bound<'_, Tensor>> {
+    let mut destination = Destination::new(&place.location)
+        .with_options(place.prepare(py)?)
+        .with_compression(blocking.compression()?);
+    if let Some(size) = blocking.block_size {
+        destination = destination.with_block_size(size);
+    }
+    if let Some(tile) = blocking.tile {
+        destination = destination.with_tile(tile);
+    }
+    if let Some(count) = max_elements {
+        destination = destination.with_max_elements(count);
+    }
+    let callbacks = Callbacks::new();
+    let chunks = callbacks.chunks(chunks);
+    let tensor = callbacks.run(py, wire::receive(chunks, destination))?;
+    Tensor::wrap(py, place, tensor)
+}
