@@ -1,12 +1,14 @@
 //! Promises 4 and 5: what `create` and `open` cost, and what they leave alone.
 
 use blocktensor::{
-    DType, ErrorKind, Kind, Result, Schema, Tensor, block_on,
+    DType, Error, ErrorKind, Kind, Location, Result, Schema, Tensor, block_on,
     ndarray::Array2,
     testing::{Fault, SimDisk, drop_at_yield},
+    wire::{self, Destination},
 };
+use futures::StreamExt;
 
-use crate::fixture::{self, FOLDER, KINDS, build, files, open, schema, values};
+use crate::fixture::{self, FOLDER, KINDS, build, files, no_memory, open, schema, values};
 
 const HEAD: &str = "tensor/head";
 
@@ -52,13 +54,28 @@ async fn check_whole_or_absent(disk: &SimDisk, kind: Kind, was_acknowledged: boo
     Ok(())
 }
 
+/// Makes the tensor of [`build`] out of a stream.
+async fn receive(location: Location, kind: Kind) -> Result<Tensor<i32>> {
+    let sent = wire::send(&build(Location::memory(), kind).await?.view()).map(Ok::<_, Error>);
+    wire::receive(sent, Destination::new(location).with_options(no_memory()).with_block_size(4)).await
+}
+
 #[test]
 fn an_import_that_is_stopped_at_any_step_leaves_all_or_nothing_and_can_be_run_again() -> Result<()> {
+    stop_at_every_step(build)
+}
+
+#[test]
+fn a_receive_that_is_stopped_at_any_step_leaves_all_or_nothing_and_can_be_run_again() -> Result<()> {
+    stop_at_every_step(receive)
+}
+
+fn stop_at_every_step(make: impl AsyncFn(Location, Kind) -> Result<Tensor<i32>>) -> Result<()> {
     use Fault::*;
     let stop = async |kind, fault, step| {
         let disk = SimDisk::new(step);
         disk.inject(step, fault);
-        let is_done = build(disk.tiny_location(FOLDER), kind).await.is_ok();
+        let is_done = make(disk.tiny_location(FOLDER), kind).await.is_ok();
         let struck = disk.clear_faults().is_empty();
         if !is_done && ![PowerCut, Kill].contains(&fault) {
             assert_eq!(open(&disk).await.unwrap_err().kind(), ErrorKind::NotFound, "{fault:?} at {step}");
@@ -66,7 +83,7 @@ fn an_import_that_is_stopped_at_any_step_leaves_all_or_nothing_and_can_be_run_ag
         check_whole_or_absent(&disk.duplicate(0), kind, is_done).await?;
         // The second attempt crashes too, while it clears away the first.
         disk.inject(step * 7 % 40, PowerCut);
-        let is_done = is_done | build(disk.tiny_location(FOLDER), kind).await.is_ok();
+        let is_done = is_done | make(disk.tiny_location(FOLDER), kind).await.is_ok();
         disk.clear_faults();
         disk.cut_power();
         check_whole_or_absent(&disk, kind, is_done).await.map(|()| struck)

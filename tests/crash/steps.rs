@@ -12,13 +12,11 @@ const SCRIPTS: &[&[Kind]] = &[
     &[Set],
     // The second commit of a handle appends to the segment of the first.
     &[Set, Set],
-    // By now some of these are followed by a reclaiming step that nobody asked for.
-    &[Set, Set, Set],
-    &[Set, Set, Set, Set],
     &[Write],
     &[Append],
     &[Resize],
     &[Transaction],
+    &[Receive],
     &[LongTransaction, Append, LongTransaction],
     &[ChangeSet],
     &[ChangeSet, ChangeSet],
@@ -60,6 +58,7 @@ fn check(trouble: fn(u64) -> Trouble) {
             let seed = number as u64;
             let play = async {
                 let mut scene = World::new(SimDisk::new(seed), Dice::new(seed, &[]), is_sparse).await?;
+                // Enough that many of the commits to come are followed by a reclaiming step.
                 for kind in [Append, Write, Transaction, Append, Write] {
                     scene.act(0, kind, None).await?;
                 }

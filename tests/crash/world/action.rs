@@ -14,6 +14,8 @@ pub enum Kind {
     Append,
     Resize,
     Transaction,
+    /// Replaces everything with what a stream holds.
+    Receive,
     /// Writes in a transaction that stays open while other actions go on, or commits the one that is open.
     LongTransaction,
     /// Prepares a change set, or commits the one that is prepared.
@@ -95,6 +97,7 @@ impl Process {
             (Kind::Snapshot, _) if self.snapshot.is_some() => Action::ReadSnapshot,
             (Kind::Snapshot, _) => Action::TakeSnapshot,
             _ if kind == Kind::Append || content.rows() == 0 => Action::Alone(Edit::append(dice, content)),
+            (Kind::Receive, _) => Action::Alone(Edit::receive(dice, [0..content.rows(), 0..content.columns])),
             (Kind::LongTransaction, _) => Action::Begin(of_elements(dice)),
             (Kind::ChangeSet, None) => Action::Prepare(of_elements(dice)),
             _ => Action::Alone(Edit::Set([0, dice.below(content.columns) as u64], 1 + dice.below(99) as i32)),

@@ -15,6 +15,7 @@ const KINDS: &[Kind] = {
         Write,
         Append,
         Resize,
+        Receive,
         Transaction,
         Transaction,
         LongTransaction,

@@ -2,9 +2,14 @@
 
 use std::ops::Range;
 
-use blocktensor::{Attributes, Index, Result, Snapshot, Tensor, Transaction, ndarray::Array2};
+use blocktensor::{
+    Attributes, DType, Error, Index, Location, Result, Schema, Snapshot, Tensor, Transaction, block_on,
+    ndarray::Array2, wire,
+};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
 
-use super::Dice;
+use super::{Dice, options};
 
 /// The most rows that a resize or the first shape has. Appends can go past it.
 pub const ROWS: usize = 12;
@@ -66,6 +71,8 @@ pub enum Edit {
     Points(Vec<[u64; 2]>, Vec<i32>),
     Fill(Area, i32),
     Write(Area, Array2<i32>),
+    /// The same values, as a stream.
+    Receive(Area, Array2<i32>, Vec<Bytes>),
     Resize(usize),
     Append(Array2<i32>),
     Attribute(&'static str, Option<usize>),
@@ -97,11 +104,15 @@ impl Edit {
                 if dice.one_in(2) { 0..len } else { one.min(other)..one.max(other) + 1 }
             })
         };
-        match dice.below(6) {
+        match dice.below(7) {
             0 => Self::Set(coord(dice), dice.values(1)[0]),
             1 => {
                 let (count, mut own) = (dice.pick(&[3, 40]), Dice::new(dice.below(256) as u64, &[]));
                 Self::Points((0..count).map(|_| coord(&mut own)).collect(), dice.values(count))
+            }
+            3 => {
+                let area = area(dice);
+                Self::receive(dice, area)
             }
             2 => Self::Fill(area(dice), dice.pick(&[0, 0, 7, -1])),
             _ => {
@@ -110,6 +121,19 @@ impl Edit {
                 Self::Write(area, values)
             }
         }
+    }
+
+    pub fn receive(dice: &mut Dice, area: Area) -> Self {
+        let values = array(dice, area[0].len(), area[1].len());
+        let shape = area.each_ref().map(|range| range.len() as u64);
+        let schema =
+            if dice.one_in(2) { Schema::dense(DType::I32, shape) } else { Schema::sparse(DType::I32, shape) };
+        let sent = block_on(async {
+            let source = Tensor::create_with(Location::memory(), schema?, options(dice)).await?;
+            source.write(&values).await?;
+            Result::<_>::Ok(wire::send(&source.view()).collect().await)
+        });
+        Self::Receive(area, values, sent.unwrap())
     }
 
     /// The offsets that it writes in a matrix of this width, each with its value.
@@ -123,7 +147,9 @@ impl Edit {
             Self::Set(coord, value) => vec![(offset(coord), *value)],
             Self::Points(coords, values) => coords.iter().map(offset).zip(values.iter().copied()).collect(),
             Self::Fill(area, value) => offsets(area).map(|at| (at, *value)).collect(),
-            Self::Write(area, values) => offsets(area).zip(values.iter().copied()).collect(),
+            Self::Write(area, values) | Self::Receive(area, values, _) => {
+                offsets(area).zip(values.iter().copied()).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -132,6 +158,7 @@ impl Edit {
         match self {
             Self::Points(coords, _) => format!("Points({})", coords.len()),
             Self::Write(area, _) => format!("Write({area:?})"),
+            Self::Receive(area, ..) => format!("Receive({area:?})"),
             Self::Append(rows) => format!("Append({})", rows.nrows()),
             short => format!("{short:?}"),
         }
@@ -143,6 +170,10 @@ impl Edit {
             Self::Points(coords, values) => txn.set_points(coords, values).await,
             Self::Fill(area, value) => txn.fill(indices(area), *value).await,
             Self::Write(area, values) => txn.write(indices(area), values).await,
+            Self::Receive(area, _, sent) => {
+                let chunks = stream::iter(sent.iter().cloned().map(Ok::<_, Error>));
+                wire::receive_into(chunks, txn, indices(area), None).await
+            }
             Self::Resize(rows) => txn.resize(*rows as u64).await,
             Self::Append(rows) => txn.append(rows).await.map(drop),
             Self::Attribute(name, Some(value)) => txn.set_attribute(name, *value),
@@ -156,6 +187,11 @@ impl Edit {
             Self::Points(coords, values) => tensor.set_points(coords, values).await,
             Self::Fill(area, value) => tensor.slice(indices(area))?.fill(*value).await,
             Self::Write(area, values) => tensor.slice(indices(area))?.write(values).await,
+            Self::Receive(..) => {
+                let mut txn = tensor.begin().await?;
+                self.write_in(&mut txn).await?;
+                txn.commit().await.map(drop)
+            }
             Self::Resize(rows) => tensor.resize(*rows as u64).await,
             Self::Append(rows) => tensor.append(rows).await.map(drop),
             Self::Attribute(name, Some(value)) => tensor.set_attribute(name, *value).await,
