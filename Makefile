@@ -49,3 +49,37 @@ lint-python: .venv/ready
 # Measures each operation beside its limit on this machine.
 bench:
 	cargo bench --locked --bench report
+
+# Runs the crash simulator for far longer than `make test` does. CRASH_SEED picks the first seed.
+CRASHES ?= 200000
+soak:
+	CRASHES=$(CRASHES) cargo test --locked --release --features testing,zstd --test crash random::what -- --nocapture
+
+# Runs each fuzz target for FUZZ_SECONDS. An input that fails is kept in fuzz/artifacts.
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
+fuzz: .tools/bin/cargo-fuzz fuzz/Cargo.lock
+	set -e; for target in $(FUZZ_TARGETS); do \
+		.tools/bin/cargo-fuzz run --sanitizer none --codegen-units 16 $$target -- \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1; \
+	done
+
+.tools/bin/cargo-fuzz:
+	cargo install --locked --debug --root .tools --version 0.13.2 cargo-fuzz
+
+# The fuzz crate starts from the root's lock file, so that it tests the same versions and shares their builds.
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
+
+FUZZ_CHECK = --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features
+
+test: test-fuzz
+test-fuzz: fuzz/Cargo.lock
+	cargo check $(FUZZ_CHECK)
+
+lint: lint-fuzz
+lint-fuzz: fuzz/Cargo.lock
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy $(FUZZ_CHECK) -- -D warnings
+
+.PHONY: soak fuzz test-fuzz lint-fuzz

@@ -1,0 +1,37 @@
+//! The fuzz targets. Each module has `run`, which panics if an input breaks a promise, and `seeds`.
+
+mod allocator;
+pub mod damaged_store;
+pub mod decoders;
+pub mod files;
+mod forger;
+pub mod operations;
+mod probe;
+mod samples;
+pub mod selections;
+pub mod stream;
+#[path = "../../tests/crash/world/mod.rs"]
+#[allow(dead_code, reason = "the crash tests use more of it")]
+mod world;
+
+use std::{fs, path::Path};
+
+/// Makes a fuzz target of a module.
+#[macro_export]
+macro_rules! target {
+    ($name:ident) => {
+        libfuzzer_sys::fuzz_target!(
+            init: $crate::plant(stringify!($name), $crate::$name::seeds()),
+            |input: &[u8]| $crate::$name::run(input)
+        );
+    };
+}
+
+/// Adds `seeds` to a target's corpus, before libFuzzer reads it.
+pub fn plant(target: &str, seeds: Vec<Vec<u8>>) {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(target);
+    fs::create_dir_all(&corpus).unwrap();
+    for (number, seed) in seeds.iter().enumerate() {
+        fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
+    }
+}
