@@ -1,0 +1,209 @@
+//! Arguments that several commands share, and how their text is read.
+
+use std::{num::ParseIntError, path::PathBuf, str::FromStr};
+
+use blocktensor::{
+    AnyTensor, Budget, Compression, DType, Index, Kind, Location, Options, Result, Revision, Scalar, Schema,
+    Snapshot, View,
+};
+use clap::{
+    Args,
+    builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
+
+/// An existing tensor.
+#[derive(Args)]
+pub struct Dir {
+    /// The tensor: a folder, or an s3://, gs:// or az:// URL
+    #[arg(value_name = "DIR", value_parser = location(), value_hint = clap::ValueHint::DirPath)]
+    location: Location,
+}
+
+impl Dir {
+    pub async fn open(&self, options: Options) -> Result<AnyTensor> {
+        AnyTensor::open_with(&self.location, options).await
+    }
+}
+
+/// One version of a tensor.
+#[derive(Args)]
+pub struct Version {
+    #[command(flatten)]
+    pub dir: Dir,
+    /// Use this version or tag, not the newest version
+    #[arg(long, value_name = "VERSION_OR_TAG", value_parser = Revision::from_str)]
+    pub at: Option<Revision>,
+}
+
+impl Version {
+    pub async fn open(&self, options: Options) -> Result<Snapshot<Scalar>> {
+        let tensor = self.dir.open(options).await?;
+        match &self.at {
+            Some(revision) => tensor.snapshot_at(revision.clone()).await,
+            None => tensor.snapshot().await,
+        }
+    }
+}
+
+/// A part of one version of a tensor.
+#[derive(Args)]
+pub struct Selection {
+    #[command(flatten)]
+    pub version: Version,
+    /// Use only this part, in NumPy's syntax: '0:10, ::2, -1'
+    // The full path keeps clap from taking the vector for a repeated flag.
+    #[arg(long, value_name = "S", allow_hyphen_values = true, value_parser = Index::parse_list)]
+    pub slice: Option<std::vec::Vec<Index>>,
+}
+
+impl Selection {
+    pub async fn open(&self, options: Options) -> Result<View<Scalar>> {
+        self.of(&self.version.open(options).await?)
+    }
+
+    pub fn of(&self, snapshot: &Snapshot<Scalar>) -> Result<View<Scalar>> {
+        self.slice.as_ref().map_or_else(|| Ok(snapshot.view()), |indices| snapshot.slice(indices))
+    }
+}
+
+/// How a new tensor is stored.
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct Layout {
+    /// Store tiles of a grid
+    #[arg(long, conflicts_with_all = ["sparse", "sparse_axis"])]
+    dense: bool,
+    /// Store only the nonzeros
+    #[arg(long, conflicts_with = "tile")]
+    sparse: bool,
+    /// The last axis that names an entry; implies --sparse
+    #[arg(long, value_name = "N", conflicts_with = "tile")]
+    pub sparse_axis: Option<usize>,
+    #[command(flatten)]
+    pub blocks: Blocks,
+}
+
+/// The blocks of a new tensor.
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct Blocks {
+    /// The most elements in a block
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 20).map(|size| size as usize))]
+    pub block_size: Option<usize>,
+    /// The shape of a dense block, such as 64,64
+    #[arg(long, value_name = "SHAPE")]
+    pub tile: Option<List<u64>>,
+    /// How blocks are compressed
+    #[arg(long, value_parser = one_of(&[("none", Compression::None), ("zstd", Compression::Zstd)]))]
+    pub compression: Option<Compression>,
+}
+
+impl Layout {
+    /// The kind that the flags ask for, if any does.
+    pub fn kind(&self) -> Option<Kind> {
+        if self.sparse || self.sparse_axis.is_some() {
+            Some(Kind::Sparse)
+        } else {
+            (self.dense || self.blocks.tile.is_some()).then_some(Kind::Dense)
+        }
+    }
+
+    /// The default schema of the kind that the flags ask for; dense if none does.
+    pub fn start(&self, dtype: DType, shape: &[u64]) -> Result<Schema> {
+        match self.kind() {
+            Some(Kind::Sparse) => Schema::sparse(dtype, shape),
+            _ => Schema::dense(dtype, shape),
+        }
+    }
+
+    /// Applies the flags to a schema that is already of the right kind.
+    pub fn adjust(&self, mut schema: Schema) -> Result<Schema> {
+        // A block size resets the tile, so it goes first.
+        if let Some(size) = self.blocks.block_size {
+            schema = schema.with_block_size(size)?;
+        }
+        if let Some(List(tile)) = &self.blocks.tile {
+            schema = schema.with_tile(tile)?;
+        }
+        if let Some(axis) = self.sparse_axis {
+            schema = schema.with_sparse_axis(axis)?;
+        }
+        let compression = self.blocks.compression.unwrap_or(schema.compression());
+        Ok(schema.with_compression(compression))
+    }
+}
+
+/// Integers between commas, with or without brackets. Blank text is the empty list, for rank 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T: FromStr<Err = ParseIntError>> FromStr for List<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
+        let items = [('(', ')'), ('[', ']')].into_iter().find_map(inside).unwrap_or(text).trim();
+        let integer = |item: &str| {
+            item.trim().parse().map_err(|cause| format!("{cause}; expected a list such as 10,20"))
+        };
+        items.split_terminator(',').map(integer).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+pub fn location() -> impl TypedValueParser<Value = Location> {
+    PathBufValueParser::new().map(Location::from)
+}
+
+/// Reads a path that must be on this machine.
+pub fn file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match Location::from(&path).url() {
+        Some(_) => Err("only a tensor can be in an object store; this must be a local path"),
+        None => Ok(path),
+    })
+}
+
+pub fn dtype() -> impl TypedValueParser<Value = DType> {
+    PossibleValuesParser::new(DType::ALL.iter().map(|dtype| dtype.name())).try_map(|name| name.parse())
+}
+
+/// Reads one of a few names, which `--help` and the completions then list.
+pub fn one_of<T>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Send + Sync,
+{
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|given| {
+        choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value).ok_or("unknown name")
+    })
+}
+
+/// Reads a size such as `512MiB` as a budget.
+pub fn budget(text: &str) -> Result<Budget, String> {
+    const OPEN_FILES: usize = 64;
+    let bytes =
+        parse_size::parse_size(text).map_err(|cause| format!("{cause}; expected a size such as 2GiB"))?;
+    // Nearly always a number whose unit was forgotten.
+    if bytes < 1_000_000 {
+        return Err("it is less than 1MB; give a unit, as in 512MiB".into());
+    }
+    Ok(Budget::new(usize::try_from(bytes).unwrap_or(usize::MAX), OPEN_FILES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_read_whole_or_refused() {
+        for text in ["1,2", " 1, 2 ", "(1, 2)", "[1,2,]"] {
+            assert_eq!(text.parse(), Ok(List(vec![1u64, 2])), "{text}");
+        }
+        for text in ["", "()", "[ ]"] {
+            assert_eq!(text.parse(), Ok(List::<u64>(Vec::new())), "{text}");
+        }
+        for text in [",", "1,,2", "1.5", "1 2", "(1,2", "-1", "18446744073709551616"] {
+            assert!(text.parse::<List<u64>>().is_err(), "{text}");
+        }
+    }
+}

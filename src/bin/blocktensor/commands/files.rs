@@ -1,0 +1,137 @@
+//! `import` and `export`.
+
+use std::path::PathBuf;
+
+use blocktensor::{
+    DType, Duplicates, Location, Options,
+    formats::{self, ExportOptions, Format, ImportOptions, Progress},
+};
+use clap::{
+    Args, ValueHint,
+    builder::{PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
+
+use crate::{
+    args::{self, Layout, List, Selection},
+    failure::Outcome,
+    progress::Bar,
+};
+
+const DUPLICATES: &[(&str, Duplicates)] =
+    &[("sum", Duplicates::Sum), ("last", Duplicates::Last), ("error", Duplicates::Error)];
+
+/// What both directions need to know about a file.
+#[derive(Args)]
+struct File {
+    /// The file's format, if its name does not tell
+    #[arg(long, value_parser = format())]
+    format: Option<Format>,
+    /// The array's name, in a format that can hold several
+    #[arg(long)]
+    name: Option<String>,
+    /// Convert to this type; a value that would change is refused, unless that only rounds a float
+    #[arg(long, value_parser = args::dtype())]
+    dtype: Option<DType>,
+    /// The first index in a .tns file [default: 1]
+    #[arg(long, value_name = "0|1", value_parser = value_parser!(u64).range(0..=1))]
+    index_base: Option<u64>,
+}
+
+/// Read a file into a new tensor
+#[derive(Args)]
+#[command(after_help = "The source decides between dense and sparse, unless a flag does.
+
+Examples:
+  blocktensor import field.npy field
+  blocktensor import graph.mtx.gz s3://lab/graph --dtype f32 --compression zstd
+  blocktensor import model.safetensors weights --name encoder.weight
+  blocktensor import events.tns events --index-base 0 --shape 100,100,365")]
+pub struct Import {
+    /// A .npy, .npz, .mtx[.gz], .tns[.gz] or .safetensors file, or a Zarr folder
+    #[arg(value_parser = args::file(), value_hint = ValueHint::AnyPath)]
+    src: PathBuf,
+    /// Where the tensor goes: a new or empty folder, or a URL
+    #[arg(value_parser = args::location(), value_hint = ValueHint::DirPath)]
+    dir: Location,
+    #[command(flatten)]
+    file: File,
+    /// The shape of a .tns file, such as 10,20 [default: its largest indices]
+    #[arg(long)]
+    shape: Option<List<u64>>,
+    /// What to do with a coordinate that is given twice
+    #[arg(long, value_name = "RULE", default_value = "sum", value_parser = args::one_of(DUPLICATES))]
+    duplicates: Duplicates,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+impl Import {
+    pub fn reads_a_pipe(&self) -> bool {
+        !self.src.is_file() && !self.src.is_dir()
+    }
+
+    pub async fn run(self, options: Options) -> Outcome {
+        let (_bar, progress) = progress("importing");
+        let mut import = ImportOptions::default();
+        import.format = self.file.format;
+        import.name = self.file.name;
+        import.dtype = self.file.dtype;
+        import.index_base = self.file.index_base;
+        import.shape = self.shape.map(|shape| shape.0);
+        import.duplicates = self.duplicates;
+        import.kind = self.layout.kind();
+        import.sparse_axis = self.layout.sparse_axis;
+        import.block_size = self.layout.blocks.block_size;
+        import.tile = self.layout.blocks.tile.map(|tile| tile.0);
+        import.compression = self.layout.blocks.compression.unwrap_or_default();
+        import.options = options;
+        import.progress = Some(progress);
+        formats::import(self.src, self.dir, import).await?;
+        Ok(())
+    }
+}
+
+/// Write a tensor, or a part of it, to a file
+#[derive(Args)]
+#[command(after_help = "Examples:
+  blocktensor export field field.npy
+  blocktensor export field corner.npy --slice '0:10, ::2, 5' --at v1 --force
+  blocktensor export graph graph.mtx.gz")]
+pub struct Export {
+    #[command(flatten)]
+    selection: Selection,
+    /// A .npy, .npz, .mtx[.gz], .tns[.gz] or .safetensors file, or a .zarr folder
+    #[arg(value_parser = args::file(), value_hint = ValueHint::AnyPath)]
+    out: PathBuf,
+    #[command(flatten)]
+    file: File,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+impl Export {
+    pub async fn run(self, options: Options) -> Outcome {
+        let view = self.selection.open(options).await?;
+        let (_bar, progress) = progress("exporting");
+        let mut export = ExportOptions::default();
+        export.format = self.file.format;
+        export.name = self.file.name;
+        export.dtype = self.file.dtype;
+        export.index_base = self.file.index_base;
+        export.force = self.force;
+        export.progress = Some(progress);
+        Ok(formats::export(&view, self.out, export).await?)
+    }
+}
+
+fn format() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name())).try_map(|name| name.parse())
+}
+
+fn progress(label: &'static str) -> (Bar, Progress) {
+    let (bar, counter) = Bar::counting(label);
+    // An unknown total grows with what is done.
+    (bar, Progress::new(move |done, total| counter.set(done, (done < total).then_some(total))))
+}

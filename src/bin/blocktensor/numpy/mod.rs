@@ -1,0 +1,55 @@
+//! Lays an array out as NumPy's `print` does with its default options.
+
+mod excerpt;
+mod words;
+
+pub use excerpt::Excerpt;
+use excerpt::Kept;
+pub use words::Digits;
+
+use crate::number::Number;
+
+const LINE_WIDTH: usize = 75;
+const GAP: &str = "...";
+
+/// The text for `values`, which are those at the excerpt's coordinates.
+pub fn print(excerpt: &Excerpt, values: &[Number], digits: Digits) -> String {
+    match (excerpt.axes(), values) {
+        (_, []) => "[]".into(),
+        ([], [value]) => words::scalar(*value),
+        (axes, _) => nest(axes, &words::aligned(values, digits), 1),
+    }
+}
+
+/// One pair of brackets, inside `depth - 1` others.
+fn nest(axes: &[Kept], words: &[String], depth: usize) -> String {
+    let [axis, inner @ ..] = axes else { return words.concat() };
+    let mut items: Vec<_> =
+        words.chunks(words.len() / axis.count()).map(|words| nest(inner, words, depth + 1)).collect();
+    if let Some(place) = axis.gap() {
+        items.insert(place, GAP.into());
+    }
+    let indent = " ".repeat(depth);
+    if inner.is_empty() {
+        // Each level keeps one column for its closing bracket.
+        format!("[{}]", wrap(&items, LINE_WIDTH.saturating_sub(2 * depth)).join(&format!("\n{indent}")))
+    } else {
+        format!("[{}]", items.join(&("\n".repeat(inner.len()) + &indent)))
+    }
+}
+
+fn wrap(words: &[String], width: usize) -> Vec<String> {
+    let (mut lines, mut line) = (Vec::new(), String::new());
+    for word in words {
+        if line.len() + 1 + word.len() > width && !line.is_empty() {
+            lines.push(line.trim_end().to_owned());
+            line.clear();
+        }
+        if !line.is_empty() {
+            line.push(' ');
+        }
+        line += word;
+    }
+    lines.push(line);
+    lines
+}

@@ -1,0 +1,17 @@
+//! Runs the real binary, as a user would.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "the helpers are test code too")]
+
+mod elements;
+mod files;
+mod history;
+mod info;
+mod plot;
+#[cfg(target_os = "linux")]
+mod process;
+mod remote;
+mod shell;
+mod show;
+mod streams;
+mod usage;
+mod verify;

@@ -1,0 +1,80 @@
+//! `plot`, judged by the colours of its pixels.
+
+use std::{fs, io::Cursor};
+
+use crate::shell::Shell;
+
+const LOWEST: [u8; 3] = [68, 1, 84];
+const HIGHEST: [u8; 3] = [253, 231, 37];
+const NOT_FINITE: [u8; 3] = [230, 50, 50];
+
+/// The places of the pixels of one colour in `out.png`, as `(y, x)` in row-major order.
+fn pixels(shell: &Shell, colour: [u8; 3]) -> Vec<(usize, usize)> {
+    let file = Cursor::new(fs::read(shell.path("out.png")).unwrap());
+    let mut reader = png::Decoder::new(file).read_info().unwrap();
+    let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+    let width = reader.next_frame(&mut bytes).unwrap().width as usize;
+    let places = bytes.as_chunks().0.iter().enumerate().filter(|(_, pixel)| **pixel == colour);
+    places.map(|(index, _)| (index / width, index % width)).collect()
+}
+
+#[test]
+fn a_heat_map_puts_each_value_in_its_place() {
+    let shell = Shell::new();
+    shell.dense("t", &[2, 2, 2], [9.0, 9.0, 9.0, 9.0, -1.0, 0.0, f32::NAN, 1.0]);
+    shell.fails("plot t out.png", 1, "--slice '0, :, :'");
+    shell.ok("plot t out.png --slice -1:");
+    let (y, x) = pixels(&shell, LOWEST)[0];
+    assert_eq!(pixels(&shell, NOT_FINITE)[0], (y + 360, x));
+    assert!(pixels(&shell, HIGHEST).contains(&(y + 719, x + 719)));
+}
+
+#[test]
+fn a_vast_sparse_plane_shows_each_lone_nonzero() {
+    let shell = Shell::new();
+    shell.ok("create t --dtype f32 --shape 1099511627776,1099511627776 --sparse");
+    shell.ok("set t 0,0 1");
+    shell.ok("set t -1,551000000000 1");
+    shell.ok("plot t out.png");
+    let mut dots = pixels(&shell, LOWEST);
+    let (y, x) = dots[0];
+    dots.retain(|dot| dot.1 < x + 720);
+    assert_eq!((dots.len(), dots[9]), (18, (y + 717, x + 360)));
+}
+
+#[test]
+fn a_constant_plane_has_one_colour_though_its_cells_are_uneven() {
+    let shell = Shell::new();
+    shell.dense("t", &[2, 5003], [0.1; 10_006]);
+    shell.ok("plot t out.png");
+    assert!(pixels(&shell, LOWEST).len() >= 720 * 180);
+    assert_eq!(pixels(&shell, HIGHEST), []);
+}
+
+#[test]
+fn extreme_shapes_and_values_can_be_drawn() {
+    let shell = Shell::new();
+    shell.dense("scalar", &[], [true]);
+    shell.dense("wide", &[3], [f64::MIN, 0.0, f64::MAX]);
+    shell.dense("tiny", &[2], [0.0, 5e-324]);
+    shell.dense("nan", &[1], [f64::NAN]);
+    shell.ok("create blank --dtype u8 --shape 4294967295,4294967295");
+    shell.ok("create long --dtype u8 --shape 18446744073709551615,1 --sparse");
+    for name in ["scalar", "wide", "tiny", "nan", "blank", "long"] {
+        shell.ok(&format!("plot {name} out.png --force"));
+        assert!(!pixels(&shell, LOWEST).is_empty(), "{name}");
+    }
+    shell.fails("plot wide empty.png --slice :0", 1, "no elements");
+}
+
+#[test]
+fn a_file_is_replaced_only_by_force() {
+    let shell = Shell::new();
+    shell.dense("t", &[2], [1, 2]);
+    shell.write("out.png", "mine");
+    shell.fails("plot t out.png", 1, "--force");
+    assert_eq!(fs::read(shell.path("out.png")).unwrap(), b"mine");
+    shell.ok("plot t out.png --force");
+    assert!(!pixels(&shell, HIGHEST).is_empty());
+    assert_eq!(shell.list("."), ["out.png", "t"]);
+}
