@@ -8,14 +8,26 @@ use std::{
     },
 };
 
+use tokio::sync::{Semaphore, SemaphorePermit};
+
 use super::cache::Cache;
 use crate::storage::OpenFiles;
+
+/// About how many files a commit has open at once.
+const FILES_PER_TURN: usize = 4;
+
+/// So few turns are allowed under any limit, so that one slow commit does not hold up every tensor.
+const MIN_TURNS: usize = 4;
 
 /// Limits on memory and open files. Tensors opened with clones of one budget share it.
 ///
 /// Three eighths of the memory cache blocks and index pages, three eighths hold writes that are not yet
 /// committed, and the rest is for data on its way in or out. Arrays that you pass in or get back are yours,
-/// and do not count. The default is 256 MiB and 64 files.
+/// and do not count.
+///
+/// Half of the files are segments that stay open between calls. A quarter are for tensors that are being created,
+/// opened or committed to, which wait their turn beyond that. The rest is room for one file per handle that has
+/// snapshots or transactions alive, which is not enforced. The default is 256 MiB and 128 files.
 #[derive(Clone)]
 pub struct Budget(Arc<Shared>);
 
@@ -23,14 +35,26 @@ struct Shared {
     memory: usize,
     cache: Cache,
     files: Arc<OpenFiles>,
+    turns: Semaphore,
+    /// A forked child takes no turns, since the threads that would give them back are gone.
+    process: u32,
     reserved: AtomicUsize,
 }
 
 impl Budget {
-    /// A budget of `memory` bytes, in which up to `open_files` files stay open between calls.
+    /// A budget of `memory` bytes, and `open_files` file descriptors.
     pub fn new(memory: usize, open_files: usize) -> Self {
-        let (cache, files) = (Cache::new(memory / 8 * 3), OpenFiles::new(open_files));
-        Self(Arc::new(Shared { memory, cache, files, reserved: AtomicUsize::new(0) }))
+        let (cache, files) = (Cache::new(memory / 8 * 3), OpenFiles::new(open_files.div_ceil(2)));
+        let turns =
+            Semaphore::new((open_files / 4 / FILES_PER_TURN).clamp(MIN_TURNS, Semaphore::MAX_PERMITS));
+        Self(Arc::new(Shared {
+            memory,
+            cache,
+            files,
+            turns,
+            process: std::process::id(),
+            reserved: AtomicUsize::new(0),
+        }))
     }
 
     /// The memory limit, in bytes.
@@ -48,6 +72,11 @@ impl Budget {
         Reservation { budget: self.clone(), bytes: 0 }
     }
 
+    /// Waits until there is room for a few more open files. Call it on a worker that has no turn yet.
+    pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        if std::process::id() == self.0.process { self.0.turns.acquire().await.ok() } else { None }
+    }
+
     pub(super) fn cache(&self) -> &Cache {
         &self.0.cache
     }
@@ -59,7 +88,7 @@ impl Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self::new(256 << 20, 64)
+        Self::new(256 << 20, 128)
     }
 }
 

@@ -5,7 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::sync::MutexGuard;
+use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::{
     Content, Editor, Head, Pins, Staged, State, Store, Version, Writer, encoding::Record, pins::now,
@@ -38,6 +38,7 @@ pub(crate) struct Update<'a> {
     changed: bool,
     // Fields drop in order, and the next writer of this handle must not find the storage's lock taken.
     _lock: Option<Guard>,
+    _turn: Option<SemaphorePermit<'a>>,
     appender: MutexGuard<'a, Appender>,
 }
 
@@ -46,7 +47,10 @@ impl Store {
     pub async fn update(self: &Arc<Self>) -> Result<Update<'_>> {
         self.check_process()?;
         let mut appender = self.appender.lock().await;
-        let lock = if self.state().exists() { Some(self.storage.lock().await?) } else { None };
+        let exists = self.state().exists();
+        // A creation has its turn already, and an object store opens no files.
+        let turn = if exists && self.has_leases() { self.budget.turn().await } else { None };
+        let lock = if exists { Some(self.storage.lock().await?) } else { None };
         let base = self.refresh().await?;
         let flags = base.head.writer_flags;
         ensure!(
@@ -60,7 +64,7 @@ impl Store {
         let id = self.random()?;
         let (head, commit) = (base.head.clone(), base.version.commit.clone());
         let writer = Writer::new(Arc::clone(self), id, tail);
-        Ok(Update { base, writer, head, commit, id, changed: false, _lock: lock, appender })
+        Ok(Update { base, writer, head, commit, id, changed: false, _lock: lock, _turn: turn, appender })
     }
 }
 

@@ -50,7 +50,12 @@ impl<T: Value> Tensor<T> {
         schema: Schema,
         options: Options,
     ) -> Result<Self> {
-        Self::build(location, schema, options).await?.finish().await
+        let (location, budget) = (location.into(), options.budget.clone().unwrap_or_default());
+        exec::offload(async move {
+            let _turn = budget.turn().await;
+            Self::build(location, schema, options.with_budget(budget.clone())).await?.finish().await
+        })
+        .await
     }
 
     /// Starts a tensor that appears only when it has been filled and [finished](NewTensor::finish).
@@ -86,7 +91,9 @@ impl<T: Value> Tensor<T> {
     pub async fn open_with(location: impl Into<Location>, options: Options) -> Result<Self> {
         let location = location.into();
         let open = async move {
-            Ok(Core::new(Store::open(&location, options.budget.unwrap_or_default()).await?, location))
+            let budget = options.budget.unwrap_or_default();
+            let _turn = budget.turn().await;
+            Ok(Core::new(Store::open(&location, budget.clone()).await?, location))
         };
         let core = exec::offload(open).await?;
         core.check_type::<T>()?;
