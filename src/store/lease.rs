@@ -38,13 +38,19 @@ impl Record for Claim {
 #[derive(Clone)]
 pub(crate) struct Held {
     pub version: Arc<Version>,
-    _lease: Option<Arc<Guard>>,
+    lease: Option<Arc<Guard>>,
 }
 
 impl Held {
     /// Takes no lease. A read that then fails must ask [`Store::recover`] why.
     pub fn loosely(version: Arc<Version>) -> Self {
-        Self { version, _lease: None }
+        Self { version, lease: None }
+    }
+
+    /// Whether reclaiming leaves the version alone, so that a read which fails has met real damage.
+    pub fn is_leased(&self) -> bool {
+        // On a read-only medium the guard holds nothing.
+        self.lease.as_ref().is_some_and(|guard| !guard.is::<()>())
     }
 }
 
@@ -85,6 +91,6 @@ impl Store {
         };
         let lease = self.lease(Claim::Version(record)).await?;
         let in_time = self.refresh().await?.head.epoch == state.head.epoch;
-        Ok(in_time.then(|| Held { version, _lease: Some(Arc::new(lease)) }))
+        Ok(in_time.then(|| Held { version, lease: Some(Arc::new(lease)) }))
     }
 }

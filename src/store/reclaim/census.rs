@@ -58,11 +58,22 @@ impl Census {
         Ok(())
     }
 
+    /// Marks what a version has beyond `marked`, and returns a tree that is now marked whole.
     async fn mark(&mut self, store: &Store, record: &Pointer, marked: Tree) -> Result<Tree> {
         let content = store.commit_at(record).await?.content;
         self.leased.extend([record].into_iter().chain(&content.attributes).map(|pointer| pointer.segment));
-        added(store, marked, content.tree, |pointer| self.leased.extend([pointer.segment])).await?;
-        Ok(content.tree)
+        let (mut diff, mut pace, mut is_whole) = (Diff::new(marked, content.tree), Pace::default(), true);
+        while let Some(change) = diff.next(store).await.transpose() {
+            match change {
+                Ok(Change::Added(item)) => self.leased.extend([item.entry.pointer.segment]),
+                Ok(Change::Removed(_)) => {}
+                // One damaged page must not cost the reader the rest of its version.
+                Err(error) if error.kind() == ErrorKind::Corrupt => is_whole = false,
+                Err(error) => return Err(error),
+            }
+            pace.tick().await;
+        }
+        Ok(if is_whole { content.tree } else { marked })
     }
 
     pub fn live(&self, segment: &SegmentId) -> u64 {

@@ -36,6 +36,10 @@ macro_rules! on_one_version {
 
 impl<T: Value> View<T> {
     async fn recover(&self, version: &Held, error: Error) -> Result<Held> {
+        if self.fixed.as_ref().is_some_and(Held::is_leased) {
+            // Only the tensor's removal can explain the failure away.
+            return self.core.store.recover(version, error.clone()).await.and(Err(error));
+        }
         self.core.recover(version, self.fixed.as_ref().map(|held| held.number), error).await
     }
 
