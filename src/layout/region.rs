@@ -9,6 +9,9 @@ use crate::{
     transform::{Bounds, Inverse, Transform},
 };
 
+/// How many runs [`Region::meets`] looks at. A region of a sparse tensor can have far more than can be counted.
+const COMPARED_RUNS: usize = 1 << 20;
+
 /// A selection that is not empty.
 pub(crate) struct Region {
     pub view: Transform,
@@ -83,17 +86,21 @@ impl Region {
         elements.retain(|offset, _| offset != u128::MAX);
     }
 
-    /// Whether the two may share an element. It is exact if both their bounds are.
+    /// Whether the two may share an element. It errs towards yes, if their bounds are loose or finely interleaved.
     pub fn meets(&self, other: &Self) -> bool {
+        let ((low, high), (least, most)) = (self.bounds.hull(), other.bounds.hull());
+        if (0..low.len()).any(|axis| high[axis] < least[axis] || most[axis] < low[axis]) {
+            return false;
+        }
         let mut offset = 0;
-        while let Some(ours) = self.bounds.next_run(offset)
-            && let Some(theirs) = other.bounds.next_run(ours.start)
-        {
+        for _ in 0..COMPARED_RUNS {
+            let Some(ours) = self.bounds.next_run(offset) else { return false };
+            let Some(theirs) = other.bounds.next_run(ours.start) else { return false };
             if theirs.start < ours.end {
                 return true;
             }
             offset = theirs.start;
         }
-        false
+        true
     }
 }

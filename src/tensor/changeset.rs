@@ -118,13 +118,13 @@ impl Core {
         Ok(draft)
     }
 
-    async fn commit_changes(&self, changes: Vec<ChangeSet>) -> Result<u64> {
+    async fn commit_changes(&self, changes: &[ChangeSet]) -> Result<u64> {
         let sessions: BTreeMap<_, _> =
             changes.iter().map(|change| (change.session.id, &change.session)).collect();
         self.check_open(sessions.values().copied()).await?;
         let (schema, mut drafts, mut pace) =
             (self.newest().content.schema.clone(), Vec::<Draft>::new(), Pace::default());
-        for change in &changes {
+        for change in changes {
             let mut draft = self.merged([change]).await?;
             for earlier in &mut drafts {
                 draft.check_apart(earlier, &schema, Overlap::IfEqual).await?;
@@ -134,7 +134,7 @@ impl Core {
         }
         drop(drafts);
 
-        let mut commit = Commit::unconditional(Box::new(self.merged(&changes).await?));
+        let mut commit = Commit::unconditional(Box::new(self.merged(changes).await?));
         commit.sessions.extend(sessions.keys());
         let mut by_base = BTreeMap::<u64, Vec<&ChangeSet>>::new();
         changes.iter().for_each(|change| by_base.entry(change.session.base).or_default().push(change));
@@ -189,8 +189,17 @@ impl<T: Value> Tensor<T> {
     /// `Conflict` if two of them give an element different values, or another writer has changed what one of them
     /// writes; `Outdated` if a session has ended.
     pub async fn commit_changes(&self, changes: impl IntoIterator<Item = ChangeSet>) -> Result<u64> {
-        let (core, changes) = (Arc::clone(&self.core), changes.into_iter().collect());
-        exec::offload(async move { core.commit_changes(changes).await }).await
+        let (core, changes) = (Arc::clone(&self.core), Vec::from_iter(changes));
+        exec::offload(async move {
+            match core.commit_changes(&changes).await {
+                // A session that ended meanwhile may have taken its segments with it.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    core.check_open(changes.iter().map(ChangeSet::session)).await.and(Err(error))
+                }
+                outcome => outcome,
+            }
+        })
+        .await
     }
 }
 

@@ -38,12 +38,16 @@ impl Commit {
                 Ok(()) => {
                     self.draft.keep();
                     // With a lock no race is lost, and the leases would only hold back the reclaiming that follows.
-                    if core.store.has_leases() {
-                        self.bases.clear();
-                    }
+                    let has_let_go = core.store.has_leases() && !std::mem::take(&mut self.bases).is_empty();
                     if let Some(number) = publish(update).await? {
                         return Ok(number);
                     }
+                    // The file system's locks do not work, and another attempt would check nothing.
+                    ensure!(
+                        !has_let_go,
+                        Conflict,
+                        "another writer has committed despite the lock on the head"
+                    );
                 }
                 // Without leases, a compaction can move what is being read.
                 Err(error) if !core.store.has_leases() => {
