@@ -1,5 +1,12 @@
 //! Many writers, versions, space and host databases, tested through the public API and with real processes.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod budget;
+mod change_sets;
+mod child;
+mod conflicts;
 mod host;
+mod space;
 mod support;
+mod versions;
+mod writers;

@@ -1,4 +1,4 @@
-//! What the tests share: scratch tensors, and child processes that re-execute this binary.
+//! Scratch tensors, and ways to look at them.
 
 use std::{fmt::Debug, path::Path};
 
