@@ -2,6 +2,7 @@
 
 .PHONY: test test-rust test-s3 lint lint-rust bench
 .PHONY: develop test-python lint-python
+.PHONY: test-integrations
 
 PYTHON ?= python3
 
@@ -27,6 +28,16 @@ develop: .venv/ready
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
 	echo "$(CURDIR)/python" > "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
+	touch $@
+
+# The tests against the real PyTorch and TensorFlow. They download several gigabytes, so CI leaves them out.
+test-integrations: develop .venv-integrations/ready
+	cd python && ../.venv-integrations/bin/pytest -q integrations
+
+.venv-integrations/ready: python/integrations/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+	echo "$(CURDIR)/python" > "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
 	touch $@
 
 # The tests that need an S3 server, which the script installs and runs on loopback.

@@ -8,10 +8,14 @@ from blocktensor._create import create, from_array, open
 from blocktensor._errors import ConflictError, CorruptError, Error, OutdatedError, UnsupportedError
 from blocktensor._native import Budget, ChangeSet, Session, Snapshot, Tensor, Transaction, View, __version__
 from blocktensor._records import CommitInfo, Difference, Part, Report
+from blocktensor._training.batch import Batch, LoaderStats
+from blocktensor._training.ids import RowIds
+from blocktensor._training.loader import Loader
 from blocktensor._transfer import import_file, receive
 
 __all__ = [
     "Attributes",
+    "Batch",
     "Budget",
     "ChangeSet",
     "CommitInfo",
@@ -19,9 +23,12 @@ __all__ = [
     "CorruptError",
     "Difference",
     "Error",
+    "Loader",
+    "LoaderStats",
     "OutdatedError",
     "Part",
     "Report",
+    "RowIds",
     "Session",
     "Snapshot",
     "Tensor",

@@ -6,7 +6,7 @@
 
 use std::{ffi::c_int, ptr, slice};
 
-use blocktensor::{Coo, DType, Scalar};
+use blocktensor::{Coo, DType, Scalar, loader::DenseRows};
 use numpy::{
     PY_ARRAY_API, PyArrayDescrMethods,
     npyffi::{self, NPY_ARRAY_CARRAY, NpyTypes, npy_intp},
@@ -68,25 +68,46 @@ pub fn coo<'py>(py: Python<'py>, coo: Coo<Scalar>, shape: &[u64]) -> PyResult<(O
 }
 
 /// A C-ordered array that takes over the buffer.
-fn adopt<const RANK: usize>(
+pub fn adopt<const RANK: usize>(
     py: Python<'_>,
     dtype: DType,
     shape: [usize; RANK],
     mut words: Vec<u64>,
 ) -> PyResult<Object<'_>> {
     assert!(shape.iter().product::<usize>() * dtype.width() <= size_of_val(&*words), "the buffer is short");
-    let (data, mut lengths) = (words.as_mut_ptr(), shape.map(|len| len as npy_intp));
-    let owner = PyCapsule::new_with_value(py, words, c"blocktensor.buffer")?;
+    // SAFETY: words are aligned for every type, there are enough, and moving a vector does not move them.
+    unsafe { owned_by(py, dtype, &mut shape.map(|len| len as npy_intp), words.as_mut_ptr().cast(), words) }
+}
+
+/// An array that takes over a batch's rows, so that their memory goes back to the loader when it is freed.
+pub fn rows(py: Python<'_>, mut rows: DenseRows) -> PyResult<Object<'_>> {
+    // NumPy refuses a length that has wrapped to a negative one.
+    let mut lengths: Vec<_> = rows.shape().iter().map(|&len| len as npy_intp).collect();
+    // SAFETY: the bytes are aligned for their type, fill the shape, and are on the heap.
+    unsafe { owned_by(py, rows.dtype(), &mut lengths, rows.bytes_mut().as_mut_ptr(), rows) }
+}
+
+/// A C-ordered array at `data`, which keeps `owner` alive.
+///
+/// # Safety
+/// `data` must be aligned for the type, be long enough, and stay where it is for as long as `owner` lives.
+unsafe fn owned_by<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    lengths: &mut [npy_intp],
+    data: *mut u8,
+    owner: impl Send + 'static,
+) -> PyResult<Object<'py>> {
+    let owner = PyCapsule::new_with_value(py, owner, c"blocktensor.buffer")?;
     let descriptor = dtype::to_numpy(py, dtype)?.clone().into_dtype_ptr();
-    // SAFETY: `data` is aligned for every type, and long enough. Moving the vector did not move it, and the capsule,
-    // which becomes the array's base, does nothing with it but free it. The two calls take over our references to
-    // the descriptor and the capsule.
+    // SAFETY: the capsule, which becomes the array's base, does nothing with the owner but drop it. The two calls take
+    // over our references to the descriptor and the capsule.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
             npyffi::get_type_object(py, NpyTypes::PyArray_Type),
             descriptor,
-            RANK as c_int,
+            lengths.len() as c_int,
             lengths.as_mut_ptr(),
             ptr::null_mut(),
             data.cast(),

@@ -11,6 +11,7 @@ mod fork;
 mod index;
 mod indexer;
 mod iterator;
+mod loader;
 mod open;
 mod origin;
 mod records;
@@ -46,6 +47,7 @@ mod _native {
     use crate::{
         budget::Budget,
         indexer::{Indexer, LazyIndexer},
+        loader::{Epoch, Ids, Plan},
         open::{build, open},
         session::{ChangeSet, Session},
         snapshot::Snapshot,

@@ -168,6 +168,11 @@ impl SparseRows {
     pub fn values<T: Element>(&self) -> Result<&[T]> {
         elements(self.dtype, self.value_bytes())
     }
+
+    /// The offsets, the indices, and words that start with the values' bytes, with no copy.
+    pub fn into_buffers(self) -> (Vec<u64>, Vec<u64>, Vec<u64>) {
+        (self.offsets, self.indices, self.values)
+    }
 }
 
 impl fmt::Debug for SparseRows {

@@ -1,0 +1,1 @@
+"""The training loader. Its orders and its reading are in Rust; PyTorch and TensorFlow are imported on demand."""
