@@ -12,7 +12,7 @@ use std::{
 
 use blocktensor::block_on;
 use pyo3::prelude::*;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, EnterGuard, Runtime};
 
 use crate::{
     error::{self, OrRaise},
@@ -33,6 +33,11 @@ pub fn start_runtime(py: Python<'_>) -> PyResult<()> {
     }
     drop(RUNTIME.set(PerProcess::new(start()?)));
     Ok(())
+}
+
+/// Enters this process's runtime, if it has one.
+pub fn enter_runtime() -> Option<EnterGuard<'static>> {
+    RUNTIME.get()?.get().map(Runtime::enter)
 }
 
 /// Runs `future`, and raises its error. If a signal handler raises, the future is dropped.
@@ -61,9 +66,8 @@ pub fn wait<F: Future<Output: Send> + Send>(py: Python<'_>, future: F) -> PyResu
 
 /// Makes a call that may block: without the GIL, inside the runtime if there is one, and with no panic let out.
 fn in_engine<T: Send>(py: Python<'_>, call: impl FnOnce() -> T + Send) -> PyResult<T> {
-    let runtime = RUNTIME.get().and_then(PerProcess::get);
     py.detach(|| {
-        let _entered = runtime.map(Runtime::enter);
+        let _entered = enter_runtime();
         catch_unwind(AssertUnwindSafe(call))
     })
     .map_err(error::from_panic)

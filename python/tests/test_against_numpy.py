@@ -1,6 +1,7 @@
 """Random reads and writes give what NumPy gives."""
 
 import math
+import pickle
 
 import ml_dtypes
 import numpy as np
@@ -107,6 +108,8 @@ def test_reads_through_any_chain_of_views_match_numpy(new_path, sparse, data):
         assert (view.shape, view.ndim, view.size, view.dtype) == (array.shape, array.ndim, array.size, array.dtype)
         assert_same(view.result(), array)
         assert_reads_alike(view, array, data.draw(keys(array.shape)))
+
+        assert pickle.loads(pickle.dumps(view.pinned())).fingerprint == view.fingerprint
 
         coords, values = view.to_coo()
         with np.errstate(invalid="ignore"):

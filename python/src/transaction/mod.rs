@@ -16,7 +16,7 @@ use crate::{
     fork::PerProcess,
     index::{Key, MAX_RANK},
     origin::Place,
-    run::{run, wait},
+    run::{enter_runtime, run, wait},
     values::{Values, borrow},
     view::View,
 };
@@ -118,6 +118,16 @@ impl Transaction {
         match self.lock(py)?.take(State::Ended).or_raise()? {
             Writer::Begun(txn) => Ok(txn),
             Writer::New(_) => Err(PyValueError::new_err("a new tensor is finished, not committed")),
+        }
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // One that was abandoned deletes what it spilled, which on an object store takes the runtime.
+        if let Some(Ok(mut state)) = self.state.get().map(Mutex::try_lock) {
+            let _entered = enter_runtime();
+            *state = State::Ended;
         }
     }
 }
