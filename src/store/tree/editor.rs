@@ -7,7 +7,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{Item, Page, Tree, walk::Walk};
 use crate::{
-    error::Result,
+    error::{Result, ensure},
     store::{Entry, Writer, encoding::Record},
 };
 
@@ -133,6 +133,9 @@ impl Editor {
 }
 
 async fn write_page(writer: &mut Writer, level: u8, mut entries: Vec<Entry>) -> Result<Item> {
+    // Keys can come from stored records, and a page that no reader would accept must never be committed.
+    let is_ordered = entries.is_sorted_by(|one, next| one.last < next.first);
+    ensure!(is_ordered, Corrupt, "{} has records whose keys are out of order", writer.store().describe());
     entries.shrink_to_fit();
     let page = Page { level, entries };
     let entry = page.entry(writer.append(&page.to_bytes()).await?);

@@ -94,3 +94,21 @@ fn a_tree_that_grows_one_block_at_a_time_has_full_pages() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn keys_that_repeat_or_descend_are_refused_and_never_stored() -> Result<()> {
+    block_on(async {
+        let store =
+            Store::create(&Location::memory(), Budget::default(), Schema::sparse(DType::U8, [])?).await?;
+        let mut staging = Staging::new(store, None);
+        let writer = staging.writer().await?;
+        for keys in [[7, 7], [7, 3]] {
+            let mut editor = Editor::new(Tree::default());
+            for key in keys {
+                editor.insert(writer, Entry::unstored(key)).await?;
+            }
+            assert_eq!(editor.finish(writer).await.unwrap_err().kind(), crate::ErrorKind::Corrupt);
+        }
+        Ok(())
+    })
+}
