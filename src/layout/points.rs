@@ -30,6 +30,7 @@ impl Source {
         wanted.sort_unstable();
         let (mut entries, mut members) = (Vec::new(), Vec::new());
         let (mut cursor, mut pace, mut at) = (Cursor::new(self.tree), Pace::default(), 0);
+        cursor.expect_keys(&self.store, wanted.iter().map(|&(position, _)| self.layout.key(position)));
         while let Some(&(position, _)) = wanted.get(at)
             && let Some(entry) = cursor.seek(&self.store, self.layout.key(position)).await?
         {

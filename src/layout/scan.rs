@@ -12,6 +12,9 @@ use crate::{
 /// The elements in the first batch. A small read ends with it, and it is quick enough for any thread.
 const FIRST_BATCH: u64 = 1 << 15;
 
+/// Where each batch costs a round trip, one this large takes little longer.
+const FIRST_REMOTE_BATCH: u64 = 1 << 19;
+
 /// Goes through a region in storage order, in batches that grow to the budget's size.
 pub(super) struct Scan {
     pub source: Source,
@@ -24,7 +27,11 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn new(source: Source, region: Arc<Region>) -> Self {
-        Self { cursor: Cursor::new(source.tree), source, region, next: Some(0), batch: 0 }
+        let (mut cursor, wanted) = (Cursor::new(source.tree), Arc::clone(&region));
+        cursor.expect_pages(&source.store, move |page| {
+            wanted.keys.next_run(page.first).is_some_and(|keys| keys.start <= page.last)
+        });
+        Self { cursor, source, region, next: Some(0), batch: 0 }
     }
 
     pub fn is_done(&self) -> bool {
@@ -33,7 +40,11 @@ impl Scan {
 
     /// Whether the latest batch was the first, which is all there is to a small read.
     pub fn reuse(&self) -> Reuse {
-        if self.batch <= FIRST_BATCH { Reuse::Likely } else { Reuse::Unlikely }
+        if self.batch <= self.first_batch() { Reuse::Likely } else { Reuse::Unlikely }
+    }
+
+    fn first_batch(&self) -> u64 {
+        if self.source.store.is_remote() { FIRST_REMOTE_BATCH } else { FIRST_BATCH }
     }
 
     /// The next block that may hold a part of the region.
@@ -58,7 +69,7 @@ impl Scan {
         let most = Elements::fitting(store.budget().batch_bytes(), layout.width()) as u64;
         let (growth, block_size) =
             (if store.is_remote() { 64 } else { 4 }, layout.schema().block_size() as u64);
-        self.batch = (self.batch * growth).max(FIRST_BATCH).min(most);
+        self.batch = (self.batch * growth).max(self.first_batch()).min(most);
         let (mut entries, mut elements) = (Vec::new(), 0);
         while elements < self.batch
             && let Some(entry) = self.next_entry().await?

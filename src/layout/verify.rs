@@ -13,12 +13,21 @@ use crate::{
 /// Adds what is wrong to `damage`, and returns how many blocks it read.
 pub(crate) async fn verify(source: &Source, shape: &Shape, checked: Tree, damage: &mut Vec<Error>) -> u64 {
     let (mut diff, mut pace, mut blocks) = (Diff::new(checked, source.tree), Pace::default(), 0);
+    let (mut batch, mut bytes) = (Vec::new(), 0);
     loop {
         match diff.next(&source.store).await {
-            Ok(None) => return blocks,
+            Ok(None) => {
+                verify_blocks(source, shape, &batch, damage).await;
+                return blocks;
+            }
             Ok(Some(Change::Added(Item { entry, height: 0 }))) => {
-                blocks += 1;
-                damage.extend(verify_block(source, shape, &entry).await.err());
+                (blocks, bytes) = (blocks + 1, bytes + entry.pointer.decoded_len() + size_of::<Entry>());
+                batch.push(entry);
+                if bytes > source.store.bytes_ahead() {
+                    verify_blocks(source, shape, &batch, damage).await;
+                    batch.clear();
+                    bytes = 0;
+                }
             }
             Ok(Some(Change::Added(page))) => {
                 if let Some(error) = source.store.page_damage(&page).await {
@@ -34,13 +43,18 @@ pub(crate) async fn verify(source: &Source, shape: &Shape, checked: Tree, damage
     }
 }
 
-async fn verify_block(source: &Source, shape: &Shape, entry: &Entry) -> Result<()> {
-    let block = source.store.fetch(Part::Block(entry.first), &entry.pointer).await?;
+async fn verify_blocks(source: &Source, shape: &Shape, entries: &[Entry], damage: &mut Vec<Error>) {
+    for (block, entry) in source.store.fetch_all(Part::Block, entries).await.into_iter().zip(entries) {
+        damage.extend(block.and_then(|block| verify_block(source, shape, entry, &block)).err());
+    }
+}
+
+fn verify_block(source: &Source, shape: &Shape, entry: &Entry, block: &[u8]) -> Result<()> {
     let check = || {
         let last: Vec<u64> = shape.iter().map(|len| len.saturating_sub(1)).collect();
         let inside = shape.size() > 0 && entry.last <= source.layout.key(source.layout.position(&last));
         ensure!(inside, Corrupt, "it lies outside shape {shape}");
-        let (nonzeros, fingerprint) = source.layout.summarize(entry, &block)?;
+        let (nonzeros, fingerprint) = source.layout.summarize(entry, block)?;
         let expected = entry.summary.nonzeros;
         ensure!(nonzeros == expected, Corrupt, "it holds {nonzeros} nonzeros, expected {expected}");
         ensure!(

@@ -55,6 +55,8 @@ impl Cache {
             .estimated_items_capacity(count)
             .weight_capacity(weight)
             .shards(shards)
+            // New items wait in the rest, which must hold a whole batch that was fetched ahead of its use.
+            .hot_allocation(0.5)
             .build();
         let items = match options {
             Ok(options) => sync::Cache::with_options(options, BySize, Default::default(), Default::default()),

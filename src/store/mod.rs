@@ -4,6 +4,7 @@
 //! each pointer carries the checksum of its target, and a commit takes effect when the head names it. What
 //! the keys and blocks mean is left to [`crate::layout`].
 
+mod ahead;
 mod budget;
 mod cache;
 mod compress;

@@ -1,4 +1,4 @@
-//! Turns pointers into verified bytes. No other code reads a segment.
+//! Turns pointers into verified bytes. No other code reads a segment, but for [`super::ahead`].
 
 use std::{borrow::Cow, cell::Cell, ops::Range, sync::Arc};
 
@@ -36,11 +36,19 @@ thread_local! {
 }
 
 /// Neighbouring blocks that one read fetches.
-struct Span {
-    segment: SegmentId,
-    offset: u64,
-    len: usize,
-    members: Range<usize>,
+pub(super) struct Span {
+    pub segment: SegmentId,
+    pub offset: u64,
+    pub len: usize,
+    pub members: Range<usize>,
+}
+
+impl Span {
+    /// As much of a member as there is in the `bytes` that the read gave.
+    pub fn part<'a>(&self, bytes: &'a [u8], member: &Pointer) -> &'a [u8] {
+        let rest = bytes.get((member.offset - self.offset) as usize..).unwrap_or_default();
+        &rest[..rest.len().min(member.len as usize)]
+    }
 }
 
 impl Store {
@@ -52,7 +60,7 @@ impl Store {
     }
 
     /// Reads a range with a thread hop or a round trip. A missing segment is damage, never "not found".
-    async fn read_slowly(&self, segment: SegmentId, offset: u64, len: usize) -> Result<Bytes> {
+    pub(super) async fn read_slowly(&self, segment: SegmentId, offset: u64, len: usize) -> Result<Bytes> {
         self.storage.read(segment, offset, len).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound => err!(Corrupt, "the file is missing"),
             _ => error,
@@ -75,10 +83,7 @@ impl Store {
     /// Reads, checks and decompresses, past the cache.
     pub async fn fetch(&self, part: Part, pointer: &Pointer) -> Result<Bytes> {
         let stored = self.fetch_stored(part, pointer).await?;
-        match decode(pointer, &stored).map_err(|error| self.locate(error, part, pointer))? {
-            Cow::Borrowed(_) => Ok(stored),
-            Cow::Owned(decoded) => Ok(decoded.into()),
-        }
+        decoded(pointer, stored).map_err(|error| self.locate(error, part, pointer))
     }
 
     /// Reads a stored structure, past the cache.
@@ -106,17 +111,17 @@ impl Store {
 
     /// Reads an index page, past the cache.
     pub(super) async fn fetch_page(&self, entry: &Entry, level: u8) -> Result<Arc<Page>> {
-        let part = Part::Page(entry.first);
+        self.parse_page(entry, level, &self.fetch(Part::Page(entry.first), &entry.pointer).await?)
+    }
+
+    pub(super) fn parse_page(&self, entry: &Entry, level: u8, bytes: &[u8]) -> Result<Arc<Page>> {
         self.counters.pages_read.add(1);
-        let page: Page = self.record(part, &entry.pointer).await?;
-        if !page.matches(entry, level) {
-            return Err(self.locate(
-                err!(Corrupt, "it is not what its parent describes"),
-                part,
-                &entry.pointer,
-            ));
-        }
-        Ok(Arc::new(page))
+        let parse = || {
+            let page = Page::from_bytes(bytes)?;
+            ensure!(page.matches(entry, level), Corrupt, "it is not what its parent describes");
+            Ok(Arc::new(page))
+        };
+        parse().map_err(|error| self.locate(error, Part::Page(entry.first), &entry.pointer))
     }
 
     pub(super) fn cache_page(&self, pointer: &Pointer, page: Arc<Page>) {
@@ -174,8 +179,7 @@ impl Store {
                 let (entry, pointer) = (&entries[index], &entries[index].pointer);
                 let bytes =
                     bytes.map_err(|error| self.locate(error.clone(), Part::Block(entry.first), pointer))?;
-                let stored = bytes.get((pointer.offset - span.offset) as usize..).unwrap_or_default();
-                let stored = &stored[..stored.len().min(pointer.len as usize)];
+                let stored = span.part(bytes, pointer);
                 let block = check(pointer, stored).and_then(|()| decode(pointer, stored));
                 let block = block.map_err(|error| self.blame(error, entry))?;
                 self.admit(pointer, &block, reuse);
@@ -227,7 +231,7 @@ impl Store {
     }
 
     /// The longest worthwhile read that starts with block `order[start]`.
-    fn span(&self, entries: &[Entry], order: &[usize], start: usize) -> Span {
+    pub(super) fn span(&self, entries: &[Entry], order: &[usize], start: usize) -> Span {
         let first = &entries[order[start]].pointer;
         let (mut end, mut next) = (first.end(), start + 1);
         while let Some(pointer) = order.get(next).map(|&index| &entries[index].pointer)
@@ -262,11 +266,18 @@ impl Store {
     }
 }
 
-fn check(pointer: &Pointer, stored: &[u8]) -> Result<()> {
+pub(super) fn check(pointer: &Pointer, stored: &[u8]) -> Result<()> {
     ensure!(stored.len() == pointer.len as usize, Corrupt, "the file ends early");
     let (found, expected) = (checksum(stored), pointer.checksum);
     ensure!(found == expected, Corrupt, "its checksum is {found:#018x}, expected {expected:#018x}");
     Ok(())
+}
+
+pub(super) fn decoded(pointer: &Pointer, stored: Bytes) -> Result<Bytes> {
+    match decode(pointer, &stored)? {
+        Cow::Borrowed(_) => Ok(stored),
+        Cow::Owned(decoded) => Ok(decoded.into()),
+    }
 }
 
 fn decode<'a>(pointer: &Pointer, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {

@@ -2,9 +2,13 @@
 //!
 //! The order is what makes a commit survive a crash: append, sync, and only then replace the head.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::{
@@ -12,12 +16,15 @@ use super::{
     version::Commit, writer::Tail,
 };
 use crate::{
-    error::{Error, Result, ensure, err},
+    error::{Error, ErrorKind, Result, ensure, err},
     storage::{Guard, StoredHead, Swap},
 };
 
 /// How often a put whose outcome is unknown is repeated.
 const SWAP_ATTEMPTS: u32 = 6;
+
+/// How long a writer that has had a tensor to itself expects the head to be as it left it.
+const QUIET: Duration = Duration::from_secs(2);
 
 /// What a handle carries from one update to the next.
 #[derive(Default)]
@@ -26,6 +33,8 @@ pub(super) struct Appender {
     tail: Option<(Tail, u64)>,
     /// The newest generation of the head that is known to be durable.
     durable: u64,
+    /// When this handle made that head, unless another writer had made the one before.
+    alone_at: Option<Instant>,
 }
 
 /// The exclusive right, where storage has locks, to make the head that follows [`Self::base`].
@@ -36,6 +45,10 @@ pub(crate) struct Update<'a> {
     pub(super) commit: Commit,
     id: u64,
     changed: bool,
+    /// The pins that this update has set.
+    pins: Option<Arc<Pins>>,
+    /// Set if the head was not read, so that [`Self::base`] may be out of date. Only publishing can tell.
+    pub is_guess: bool,
     // Fields drop in order, and the next writer of this handle must not find the storage's lock taken.
     _lock: Option<Guard>,
     _turn: Option<SemaphorePermit<'a>>,
@@ -45,13 +58,26 @@ pub(crate) struct Update<'a> {
 impl Store {
     /// Waits for the writers' lock and reads the head.
     pub async fn update(self: &Arc<Self>) -> Result<Update<'_>> {
+        self.start_update(false).await
+    }
+
+    /// Like [`Self::update`], but spares the round trip for the head when this handle seems to be the only writer.
+    ///
+    /// If the update then [is a guess](Update::is_guess), an error that it meets may not hold for the real head.
+    pub async fn hopeful_update(self: &Arc<Self>) -> Result<Update<'_>> {
+        self.start_update(!self.has_leases()).await
+    }
+
+    async fn start_update(self: &Arc<Self>, may_guess: bool) -> Result<Update<'_>> {
         self.check_process()?;
         let mut appender = self.appender.lock().await;
         let exists = self.state().exists();
         // A creation has its turn already, and an object store opens no files.
         let turn = if exists && self.has_leases() { self.budget.turn().await } else { None };
         let lock = if exists { Some(self.storage.lock().await?) } else { None };
-        let base = self.refresh().await?;
+        let is_guess = appender.alone_at.take().is_some_and(|at| may_guess && at.elapsed() < QUIET)
+            && self.state().head.generation == appender.durable;
+        let base = if is_guess { self.state() } else { self.refresh().await? };
         let flags = base.head.writer_flags;
         ensure!(
             flags == 0,
@@ -64,7 +90,19 @@ impl Store {
         let id = self.random()?;
         let (head, commit) = (base.head.clone(), base.version.commit.clone());
         let writer = Writer::new(Arc::clone(self), id, tail);
-        Ok(Update { base, writer, head, commit, id, changed: false, _lock: lock, _turn: turn, appender })
+        Ok(Update {
+            base,
+            writer,
+            head,
+            commit,
+            id,
+            changed: false,
+            pins: None,
+            is_guess,
+            _lock: lock,
+            _turn: turn,
+            appender,
+        })
     }
 }
 
@@ -86,7 +124,10 @@ impl Update<'_> {
     }
 
     pub async fn pins(&self) -> Result<Arc<Pins>> {
-        self.store().pins_of(&self.base).await
+        match &self.pins {
+            Some(pins) => Ok(Arc::clone(pins)),
+            None => self.store().pins_of(&self.base).await,
+        }
     }
 
     pub async fn set_pins(&mut self, pins: &Pins) -> Result<()> {
@@ -94,6 +135,7 @@ impl Update<'_> {
         if *pins != Pins::default() {
             self.head.pins = Some(self.writer.append(&pins.to_bytes()).await?);
         }
+        self.pins = Some(Arc::new(pins.clone()));
         self.changed = true;
         Ok(())
     }
@@ -104,23 +146,27 @@ impl Update<'_> {
     }
 
     /// Takes on segments that were written ahead of this update.
-    pub async fn adopt(&mut self, staged: &Staged) -> Result<()> {
-        self.count(staged);
-        let store = self.store();
-        // Without leases, a compaction may have taken segments that waited out a whole grace period.
-        if store.has_leases() || staged.epoch == self.head.epoch || staged.segments.is_empty() {
+    pub async fn adopt(&mut self, staged: &[Staged]) -> Result<()> {
+        staged.iter().for_each(|staged| self.count(staged));
+        let store = Arc::clone(self.store());
+        // Without leases, a compaction that ran meanwhile may have taken them for garbage.
+        let exposed = staged.iter().filter(|staged| !store.has_leases() && staged.epoch != self.head.epoch);
+        let segments: Vec<_> = exposed.flat_map(|staged| &staged.segments).copied().collect();
+        if segments.is_empty() {
             return Ok(());
         }
-        let pins = self.pins().await?;
-        for segment in &staged.segments {
-            let doomed = pins.retired.get(segment).is_some_and(|retirement| retirement.doomed);
-            let gone = match store.storage.read(*segment, 0, 1).await {
-                Err(error) if error.kind() == crate::ErrorKind::NotFound => true,
-                outcome => outcome.map(|_| false)?,
-            };
-            ensure!(!doomed && !gone, Outdated, "{} was compacted after this write began", store.describe());
+        let outdated = || err!(Outdated, "{} was compacted after this write began", store.describe());
+        let mut pins = Arc::unwrap_or_clone(self.pins().await?);
+        // Left on the list, a segment would get no new grace period when it next falls out of use.
+        let retired: Vec<_> = segments.iter().filter_map(|segment| pins.retired.remove(segment)).collect();
+        if retired.iter().any(|retirement| retirement.doomed) {
+            return Err(outdated());
         }
-        Ok(())
+        let probes: Vec<_> = segments.iter().map(|segment| store.storage.read(*segment, 0, 0)).collect();
+        let probed =
+            stream::iter(probes).buffer_unordered(store.profile.reads_in_flight).try_collect::<Vec<_>>();
+        probed.await.map_err(|error| if error.kind() == ErrorKind::NotFound { outdated() } else { error })?;
+        if retired.is_empty() { Ok(()) } else { self.set_pins(&pins).await }
     }
 
     /// Makes the update durable. Returns `None`, having changed nothing, if another writer came first.
@@ -128,6 +174,9 @@ impl Update<'_> {
     pub async fn publish(&mut self) -> Result<Option<Arc<State>>> {
         let store = Arc::clone(self.store());
         if !self.changed {
+            if self.is_guess && store.refresh().await?.head.generation != self.head.generation {
+                return Ok(None);
+            }
             // The caller is about to be told that what it asked for is so, and durably.
             if self.appender.durable != self.head.generation {
                 store.storage.sync_head().await?;
@@ -149,8 +198,15 @@ impl Update<'_> {
                 None => return Ok(None),
             },
         };
-        *self.appender =
-            Appender { tail: tail.map(|tail| (tail, self.head.epoch)), durable: self.head.generation };
+        let is_alone = [0, self.base.head.generation].contains(&self.appender.durable);
+        *self.appender = Appender {
+            tail: tail.map(|tail| (tail, self.head.epoch)),
+            durable: self.head.generation,
+            alone_at: is_alone.then(Instant::now),
+        };
+        if let Some(known) = self.head.pins.zip(self.pins.clone()) {
+            *store.pins.lock() = Some(known);
+        }
         let (commit, record, epoch) = (self.commit.clone(), Some(self.head.commit), self.head.epoch);
         let version = Arc::new(Version { commit, attributes, record, epoch });
         Ok(Some(store.advance(State { stored: Some(stored), head: self.head.clone(), version })))
@@ -170,7 +226,14 @@ impl Update<'_> {
                 Ok(Swap::Lost) => {}
             }
             // While the head is unchanged the put may still land, so the only safe thing is to repeat it.
-            if let Ok(state) = store.refresh().await
+            let present = match store.refresh().await {
+                // The tensor has been deleted or replaced, and with it whatever the put did.
+                Err(gone) if matches!(gone.kind(), ErrorKind::NotFound | ErrorKind::Outdated) => {
+                    return Err(gone);
+                }
+                present => present,
+            };
+            if let Ok(state) = present
                 && state.head.generation > self.base.head.generation
             {
                 match self.landed_in(&state).await {
@@ -195,7 +258,8 @@ impl Update<'_> {
             return Some(id == self.id);
         }
         if self.commit.id != self.id {
-            return None;
+            // A reclaiming step does no harm if it is taken for lost, and so taken again.
+            return (self.head.epoch != self.base.head.epoch).then_some(false);
         }
         if later.version.number < self.commit.number {
             return Some(false);

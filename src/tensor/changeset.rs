@@ -110,10 +110,15 @@ impl Core {
     }
 
     /// One draft that writes all that `changes` do.
-    async fn merged(&self, changes: impl IntoIterator<Item = &ChangeSet>) -> Result<Draft> {
+    async fn merged(&self, changes: &[&ChangeSet]) -> Result<Draft> {
         let mut draft = Draft::new(&self.store, &self.layout, None);
-        for change in changes {
-            draft.adopt(&change.draft).await?;
+        for group in changes.chunks(self.store.pages_ahead().max(1)) {
+            if group.len() > 1 {
+                SavedDraft::prefetch(&self.store, group.iter().map(|change| &change.draft).collect()).await;
+            }
+            for change in group {
+                draft.adopt(&change.draft).await?;
+            }
         }
         Ok(draft)
     }
@@ -125,7 +130,7 @@ impl Core {
         let (schema, mut drafts, mut pace) =
             (self.newest().content.schema.clone(), Vec::<Draft>::new(), Pace::default());
         for change in changes {
-            let mut draft = self.merged([change]).await?;
+            let mut draft = self.merged(&[change]).await?;
             for earlier in &mut drafts {
                 draft.check_apart(earlier, &schema, Overlap::IfEqual).await?;
             }
@@ -134,13 +139,14 @@ impl Core {
         }
         drop(drafts);
 
-        let mut commit = Commit::unconditional(Box::new(self.merged(changes).await?));
+        let all: Vec<_> = changes.iter().collect();
+        let mut commit = Commit::unconditional(Box::new(self.merged(&all).await?));
         commit.sessions.extend(sessions.keys());
         let mut by_base = BTreeMap::<u64, Vec<&ChangeSet>>::new();
         changes.iter().for_each(|change| by_base.entry(change.session.base).or_default().push(change));
         let is_one_base = by_base.len() == 1;
         for (base, changes) in by_base {
-            let part = if is_one_base { None } else { Some(self.merged(changes).await?) };
+            let part = if is_one_base { None } else { Some(self.merged(&changes).await?) };
             commit.bases.push((self.store.hold(Some(base)).await?, part));
         }
         commit.run(self).await

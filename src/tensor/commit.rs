@@ -33,7 +33,7 @@ impl Commit {
         let staged = self.draft.sync().await?;
         let mut backoff = Backoff::default();
         loop {
-            let mut update = core.store.update().await?;
+            let mut update = core.store.hopeful_update().await?;
             match self.stage(&mut update, &staged).await {
                 Ok(()) => {
                     self.draft.keep();
@@ -49,6 +49,7 @@ impl Commit {
                         "another writer has committed despite the lock on the head"
                     );
                 }
+                Err(_) if update.is_guess => continue,
                 // Without leases, a compaction can move what is being read.
                 Err(error) if !core.store.has_leases() => {
                     let oldest = self.bases.first().map_or(&update.base.version, |(base, _)| &base.version);
@@ -81,9 +82,7 @@ impl Commit {
             part.as_mut().unwrap_or(&mut self.draft).check_against(base, &head).await?;
         }
         self.draft.check_rows(&head.content.schema)?;
-        for staged in staged {
-            update.adopt(staged).await?;
-        }
+        update.adopt(staged).await?;
         let content = self.draft.apply(&mut update.writer, &head).await?;
         if content != head.content || !update.base.exists() || self.host_id.is_some() {
             update.commit(content, self.host_id.clone()).await?;

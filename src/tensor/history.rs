@@ -246,6 +246,9 @@ impl<T: Value> Tensor<T> {
     ///
     /// It works in bounded steps, between which other writers get their turn, and can be stopped at any time. On
     /// an object store it is the only thing that deletes, and only what an earlier call retired a grace period ago.
+    ///
+    /// # Errors
+    /// `Conflict` on an object store, if other writers commit so often that no step can finish.
     #[tracing::instrument(level = "debug", skip_all)]
     pub async fn compact(&self) -> Result<()> {
         let store = Arc::clone(&self.core.store);

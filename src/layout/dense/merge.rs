@@ -24,6 +24,7 @@ pub(super) async fn merge(layout: &Dense, writer: &mut Writer, tree: Tree, mut e
     let mut open = None::<Open>;
     while let Some(batch) = edits.next_at_least(if store.is_remote() { 1 << 18 } else { 1 }).await? {
         let mut tiles = Vec::new();
+        cursor.expect_keys(&store, batch.positions.iter().map(|&position| layout.key(position)));
         for positions in batch.positions.chunk_by(|&one, &other| layout.key(one) == layout.key(other)) {
             let key = layout.key(positions[0]);
             tiles.push((key, positions.len(), cursor.find(&store, key).await?));

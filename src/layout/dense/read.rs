@@ -102,7 +102,9 @@ async fn read_band(
     let (mut cursor, mut pace) = (Cursor::new(source.tree), Pace::default());
     let (mut entries, mut numbers, mut blank) = (Vec::new(), Vec::new(), Vec::new());
     for start in (0..tiles).step_by(batch) {
-        for number in start..tiles.min(start + batch as u64) {
+        let batch = start..tiles.min(start + batch as u64);
+        cursor.expect_keys(&source.store, batch.clone().map(|number| plan.key(number)));
+        for number in batch {
             if let Some(entry) = cursor.find(&source.store, plan.key(number)).await? {
                 entries.push(entry);
                 numbers.push(number);

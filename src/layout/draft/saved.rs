@@ -33,6 +33,11 @@ impl SavedDraft {
         &self.staged
     }
 
+    /// Fetches together what [`Draft::adopt`] would ask of each of `drafts` in turn.
+    pub async fn prefetch(store: &Store, drafts: Vec<&Self>) {
+        store.prefetch_roots(drafts.into_iter().map(|draft| draft.blocks).collect()).await;
+    }
+
     /// Reads all its data past the cache, adds what is wrong to `damage`, and returns how many blocks it read.
     pub async fn verify(&self, store: &Store, damage: &mut Vec<Error>) -> u64 {
         let (mut edits, mut shelf) = (self.edits.iter(), Diff::new(Tree::default(), self.blocks));

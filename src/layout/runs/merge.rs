@@ -9,8 +9,8 @@ use crate::{
     store::Store,
 };
 
-/// How many stored chunks are fetched together.
-const READ_AHEAD: usize = 64;
+/// About the most that a chunk takes.
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// Gives strictly ascending elements.
 pub(crate) struct Merge {
@@ -48,6 +48,9 @@ impl Merge {
     /// The next batch, which is not empty.
     pub async fn next(&mut self) -> Result<Option<Elements>> {
         while !self.lanes.is_empty() {
+            if self.store.is_remote() {
+                Box::pin(self.read_ahead()).await?;
+            }
             // No run has anything before this but what is loaded or in its next chunk.
             let chunk_ends =
                 self.lanes.iter().filter_map(|lane| lane.chunks.front()).map(|chunk| chunk.last + 1);
@@ -72,6 +75,20 @@ impl Merge {
             }
         }
         Ok(None)
+    }
+
+    /// Once a run has used up what was fetched for it, fetches the next stored chunks of all of them together.
+    async fn read_ahead(&mut self) -> Result<()> {
+        if self.lanes.iter().all(|lane| lane.fetched > 0 || lane.chunks.is_empty()) {
+            return Ok(());
+        }
+        let share = (self.store.bytes_ahead() / CHUNK_BYTES / self.lanes.len()).max(1);
+        let mut entries = Vec::new();
+        for lane in &mut self.lanes {
+            entries.extend(lane.chunks.iter().take(share).skip(lane.fetched).filter_map(Chunk::entry));
+            lane.fetched = share;
+        }
+        self.store.prefetch(&entries).await
     }
 
     /// The next batch, with at least `count` elements unless it is the last.
@@ -103,12 +120,6 @@ impl Lane {
     }
 
     async fn load(&mut self, store: &Store, layout: &(dyn Layout + 'static)) -> Result<()> {
-        if self.fetched == 0 && store.is_remote() {
-            self.fetched = READ_AHEAD;
-            store
-                .prefetch(&self.chunks.iter().take(READ_AHEAD).filter_map(Chunk::entry).collect::<Vec<_>>())
-                .await?;
-        }
         self.fetched = self.fetched.saturating_sub(1);
         let Some(chunk) = self.chunks.pop_front() else { return Ok(()) };
         self.loaded.clear();

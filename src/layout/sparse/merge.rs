@@ -35,7 +35,7 @@ struct Edits {
 impl Edits {
     async fn peek(&mut self, store: &Store) -> Result<Option<u128>> {
         if self.used == self.batch.len()
-            && let Some(batch) = self.merge.next().await?
+            && let Some(batch) = self.merge.next_at_least(if store.is_remote() { 1 << 16 } else { 1 }).await?
         {
             (self.batch, self.used) = (batch, 0);
             if store.is_remote() {
@@ -47,6 +47,7 @@ impl Edits {
 
     async fn prefetch(&mut self, store: &Store) -> Result<()> {
         let (mut entries, mut at) = (Vec::new(), 0);
+        self.cursor.expect_keys(store, self.batch.positions.iter().copied());
         while let Some(&position) = self.batch.positions.get(at)
             && let Some(entry) = self.cursor.seek(store, position).await?
         {

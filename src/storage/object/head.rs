@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-/// How often a put is sent when its reply is lost.
+/// How often a request for the head is sent when its reply is lost.
 const ATTEMPTS: usize = 3;
 
 /// What identifies one state of the head. The generation keeps an ETag from ever coming back.
@@ -137,19 +137,24 @@ impl Prefix {
     }
 
     pub(super) async fn get_head(&self) -> Result<Option<(Image, UpdateVersion)>> {
-        let path = self.path_of(HEAD);
+        let path = &self.path_of(HEAD);
         let get = |client: Client| async move {
-            let reply = client.get(&path).await?;
+            let reply = client.get(path).await?;
             let version =
                 UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
             // A foreign object can be of any size.
             let fits = reply.meta.size <= 2 * FILE_LEN as u64;
             Ok((Image(if fits { reply.bytes().await?.into() } else { vec![0; FILE_LEN] }), version))
         };
-        match self.service.send(get).await? {
-            Ok(head) => Ok(Some(head)),
-            Err(NotFound { .. }) => Ok(None),
-            Err(cause) => Err(self.failed("read", HEAD, &cause)),
+        let mut attempts = 1;
+        loop {
+            match self.service.send(get).await? {
+                Ok(head) => return Ok(Some(head)),
+                Err(NotFound { .. }) => return Ok(None),
+                // The client resumes a body that was cut only if the object is still the same, and a head moves.
+                Err(cause) if attempts < ATTEMPTS && reply_was_lost(&cause) => attempts += 1,
+                Err(cause) => return Err(self.failed("read", HEAD, &cause)),
+            }
         }
     }
 

@@ -64,7 +64,7 @@ impl Storage for Remote {
             segment_len: 16 << 20,
             merge_gap: 256 << 10,
             read_len: 8 << 20,
-            reads_in_flight: 16,
+            reads_in_flight: 64,
             append_alignment: None,
             grace: Some(self.grace),
             ..Profile::FOLDER

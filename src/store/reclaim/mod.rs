@@ -15,15 +15,19 @@ use std::{
 };
 
 use census::Census;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Backoff, Pins, State, Store, Update,
     pins::{Retirement, now},
 };
 use crate::{
-    error::Result,
+    error::{Result, ensure},
     storage::{Profile, SegmentId},
 };
+
+/// How many steps in a row a compaction may lose to other writers. Each leaves its copies behind as garbage.
+const LOST_STEPS: u32 = 12;
 
 /// How thorough a step is.
 #[derive(Clone, Copy)]
@@ -60,11 +64,19 @@ impl Store {
     /// Takes steps until nothing is left to gain.
     pub async fn compact(self: &Arc<Self>) -> Result<()> {
         let segments = self.storage.list_segments().await?.into_iter().map(|(segment, _)| segment).collect();
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut lost) = (Backoff::default(), 0);
         // Only a later step finds that an object is unused, and a yet later one that its time is up.
         let mut closing_steps = if self.has_leases() { 0 } else { 2 };
         loop {
-            match step(self.update().await?, Effort::Full(&segments)).await? {
+            let progress = step(self.update().await?, Effort::Full(&segments)).await?;
+            lost = if progress.is_some() { 0 } else { lost + 1 };
+            ensure!(
+                lost < LOST_STEPS,
+                Conflict,
+                "other writers kept committing to {} while it was being compacted; try again when they pause",
+                self.describe()
+            );
+            match progress {
                 None => backoff.wait(self).await?,
                 Some(Progress::More) => crate::exec::yield_now().await,
                 Some(Progress::Done) if closing_steps == 0 => return Ok(()),
@@ -99,11 +111,11 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
 
     let (victims, progress) = choose(&segments, &census, effort, &store.profile);
     relocate::rewrite(&mut update, &retained, &victims).await?;
-    let mut unused: Vec<_> = segments
-        .keys()
-        .copied()
-        .filter(|segment| census.is_free(segment) && census.live(segment) == 0)
-        .collect();
+    // Another compaction may be about to delete what it has doomed, so nothing can bring that back.
+    let is_doomed = |segment: &SegmentId| pins.retired.get(segment).is_some_and(|retired| retired.doomed);
+    let is_unused =
+        |segment: &SegmentId| census.live(segment) == 0 && (census.is_free(segment) || is_doomed(segment));
+    let mut unused: Vec<_> = segments.keys().copied().filter(is_unused).collect();
     match store.profile.grace {
         None => unused.extend(victims.into_iter().filter(|segment| census.is_free(segment))),
         Some(grace) => unused = retire(&mut pins, &unused, grace),
@@ -114,11 +126,10 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
 
     let stored =
         segments.values().sum::<u64>() - unused.iter().filter_map(|gone| segments.get(gone)).sum::<u64>();
-    let spared = store
-        .version(&base, base.version.number - 1)
-        .await
-        .ok()
-        .filter(|_| matches!(effort, Effort::Routine));
+    let spared = match effort {
+        Effort::Routine => store.version(&base, base.version.number - 1).await.ok(),
+        Effort::Full(_) => None,
+    };
     let live = live_bytes(&base).max(spared.map_or(0, |parent| parent.content.tree.summary().bytes));
     update.head.epoch += 1;
     update.head.stored = stored;
@@ -128,9 +139,9 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
         return Ok(None);
     }
     census.add_leases(&store).await?;
-    for segment in unused.into_iter().filter(|segment| census.is_free(segment)) {
-        store.storage.delete_segment(segment).await?;
-    }
+    let free = unused.into_iter().filter(|segment| census.is_free(segment));
+    let deletions: Vec<_> = free.map(|segment| store.storage.delete_segment(segment)).collect();
+    stream::iter(deletions).buffer_unordered(store.profile.reads_in_flight).try_collect::<()>().await?;
     Ok(Some(progress))
 }
 

@@ -29,6 +29,9 @@ pub(super) async fn rewrite(
     for record in retained {
         let (mut commit, writer) = (store.commit_at(record).await?, &mut update.writer);
         let tree = commit.content.tree;
+        if store.is_remote() && !victims.is_empty() {
+            mover.copy_ahead(writer, previous.map(|(old, _)| old).unwrap_or_default(), tree).await?;
+        }
         commit.content.tree = match previous {
             Some((old, new)) if old != new => mover.replay(writer, old, tree, new).await?,
             _ => mover.evacuate(writer, previous.map(|(old, _)| old).unwrap_or_default(), tree).await?,
@@ -53,6 +56,33 @@ struct Mover<'a> {
 }
 
 impl Mover<'_> {
+    /// Copies out of the victims the blocks that `new` has and `old` lacks, many to a round trip.
+    async fn copy_ahead(&mut self, writer: &mut Writer, old: Tree, new: Tree) -> Result<()> {
+        let store = Arc::clone(writer.store());
+        let mut diff = Diff::new(old, new);
+        loop {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while bytes <= store.bytes_ahead()
+                && let Some(change) = diff.next(&store).await?
+            {
+                if let Change::Added(Item { entry, height: 0 }) = change
+                    && self.victims.contains(&entry.pointer.segment)
+                    && !self.moved.contains_key(&entry.pointer)
+                {
+                    bytes += entry.pointer.len as usize + size_of::<Entry>();
+                    batch.push(entry);
+                }
+                self.pace.tick().await;
+            }
+            if batch.is_empty() {
+                return Ok(());
+            }
+            for (stored, entry) in store.fetch_all_stored(Part::Block, &batch).await.into_iter().zip(batch) {
+                self.place(writer, entry.pointer, &stored?).await?;
+            }
+        }
+    }
+
     /// Edits `tree` wherever it points into a victim. What it shares with `clean` is known not to.
     async fn evacuate(&mut self, writer: &mut Writer, clean: Tree, tree: Tree) -> Result<Tree> {
         if self.victims.is_empty() {
@@ -108,7 +138,11 @@ impl Mover<'_> {
             return Ok(*moved);
         }
         let stored = writer.store().fetch_stored(part, &pointer).await?;
-        let moved = Pointer { codec: pointer.codec, ..writer.append(&stored).await? };
+        self.place(writer, pointer, &stored).await
+    }
+
+    async fn place(&mut self, writer: &mut Writer, pointer: Pointer, stored: &[u8]) -> Result<Pointer> {
+        let moved = Pointer { codec: pointer.codec, ..writer.append(stored).await? };
         self.moved.insert(pointer, moved);
         Ok(moved)
     }

@@ -15,11 +15,38 @@ use crate::{
 pub(crate) struct Cursor {
     tree: Tree,
     path: SmallVec<[Arc<Page>; 4]>,
+    expected: Option<Arc<Expected>>,
 }
+
+/// Tells whether a later search will go through a page.
+type Expected = dyn Fn(&Entry) -> bool + Send + Sync;
 
 impl Cursor {
     pub fn new(tree: Tree) -> Self {
-        Self { tree, path: SmallVec::new() }
+        Self { tree, path: SmallVec::new(), expected: None }
+    }
+
+    /// Says which pages the coming searches need, so that those near each other can share a round trip.
+    pub fn expect_pages(
+        &mut self,
+        store: &Store,
+        is_needed: impl Fn(&Entry) -> bool + Send + Sync + 'static,
+    ) {
+        if store.is_remote() {
+            self.expected = Some(Arc::new(is_needed));
+        }
+    }
+
+    /// Like [`Self::expect_pages`], given the keys of the searches.
+    pub fn expect_keys(&mut self, store: &Store, keys: impl Iterator<Item = u128>) {
+        if store.is_remote() {
+            let mut keys: Vec<_> = keys.collect();
+            keys.dedup();
+            keys.sort_unstable();
+            self.expect_pages(store, move |page| {
+                keys.get(keys.partition_point(|&key| key < page.first)).is_some_and(|&key| key <= page.last)
+            });
+        }
     }
 
     /// The block that spans `key`.
@@ -63,9 +90,19 @@ impl Cursor {
             let page = match store.cached_page(entry, level) {
                 Some(page) => page,
                 // Boxed, so that the futures of all the searches that never get here stay small.
-                None => Box::pin(store.page(entry, level)).await?,
+                None => Box::pin(self.fetch(store, entries, entry, level)).await?,
             };
             self.path.push(page);
         }
+    }
+
+    /// Fetches a page, and with it the nearest of its `siblings` that are expected.
+    async fn fetch(&self, store: &Store, siblings: &[Entry], entry: &Entry, level: u8) -> Result<Arc<Page>> {
+        let Some(expected) = &self.expected else { return store.page(entry, level).await };
+        let (at, count) = (siblings.partition_point(|other| other.first < entry.first), store.pages_ahead());
+        let before = siblings[..at].iter().rev().filter(|page| expected(page)).take(count);
+        let after = siblings[at + 1..].iter().filter(|page| expected(page)).take(count);
+        let others = before.chain(after).copied().collect();
+        store.page_among(entry, level, others).await
     }
 }

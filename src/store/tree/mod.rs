@@ -35,6 +35,10 @@ impl Tree {
         Self(Some(Item { entry, height }))
     }
 
+    pub(super) fn root(&self) -> Option<Item> {
+        self.0
+    }
+
     /// The totals over all blocks.
     pub fn summary(&self) -> Summary {
         self.0.map(|root| root.entry.summary).unwrap_or_default()

@@ -61,9 +61,8 @@ impl Step for Saved {
         if !core.store.has_leases() {
             // A compaction may have moved the base, or taken what was written long ago.
             self.base = Held::loosely(core.store.version(&ledger.state, self.base.number).await?);
-            for staged in draft.sync().await? {
-                update.adopt(&staged).await?;
-            }
+            update.adopt(&draft.sync().await?).await?;
+            ledger.pins = Arc::unwrap_or_clone(update.pins().await?);
         }
         if self.base.id != head.id {
             draft.check_against(&self.base, head).await?;

@@ -4,17 +4,39 @@ use ndarray::ArrayD;
 
 use super::Transaction;
 use crate::{
-    error::Result,
+    error::{Error, Result, ensure},
     layout::Source,
     schema::{Coord, Element, Value},
     tensor::{Coo, Selection, reads},
     transform::Transform,
 };
 
+/// Runs `$read`, and again for as long as it fails only because a compaction has moved the base.
+macro_rules! on_base {
+    ($txn:ident, $read:expr) => {
+        loop {
+            match async { $read }.await {
+                Err(error) => Box::pin($txn.recover(error)).await?,
+                done => break done,
+            }
+        }
+    };
+}
+
 impl<T: Value> Transaction<T> {
+    /// Finds the base again after a failed read, or returns the error. A lease keeps it from moving at all.
+    async fn recover(&mut self, error: Error) -> Result<()> {
+        if self.core.store.has_leases() {
+            return Err(error);
+        }
+        let number = self.base.number;
+        self.base = self.core.recover(&self.base, Some(number), error).await?;
+        ensure!(self.draft.is_some(), Outdated, "version {number} was compacted while it was being read");
+        Ok(())
+    }
+
     /// A version that shows, within the selection, the base with the writes on top.
-    async fn preview(&mut self, selection: impl Selection) -> Result<(Source, Transform)> {
-        let view = selection.resolve(self.shape())?;
+    async fn preview(&mut self, view: Transform) -> Result<(Source, Transform)> {
         if self.draft()?.is_empty() {
             return Ok((self.core.source(&self.base), view));
         }
@@ -46,7 +68,8 @@ impl<T: Value> Transaction<T> {
         let mut draft = self.take_draft()?;
         let written = draft.values_at(&base.content.schema, &sorted).await?;
         self.draft = Some(draft);
-        let mut values = reads::points(source, positions.clone()).await?;
+        let mut values =
+            on_base!(self, reads::points(self.core.source(&self.base), positions.clone()).await)?;
         for (value, position) in values.iter_mut().zip(positions) {
             if let Some(own) = written[sorted.partition_point(|&before| before < position)] {
                 *value = T::decode(dtype, &own[..dtype.width()]);
@@ -60,8 +83,11 @@ impl<T: Value> Transaction<T> {
     /// # Errors
     /// `InvalidInput` if the selection does not fit the shape, or the buffer the selection.
     pub async fn read_bytes(&mut self, selection: impl Selection, out: &mut [u8]) -> Result<()> {
-        let (source, view) = self.preview(selection).await?;
-        reads::bytes(&source, &view, out).await
+        let view = selection.resolve(self.shape())?;
+        on_base!(self, {
+            let (source, view) = self.preview(view.clone()).await?;
+            reads::bytes(&source, &view, out).await
+        })
     }
 
     /// Reads a selection's nonzeros as coordinate columns.
@@ -69,8 +95,11 @@ impl<T: Value> Transaction<T> {
     /// # Errors
     /// `InvalidInput` if the selection does not fit the shape; `LimitExceeded` if they cannot fit in memory.
     pub async fn to_coo(&mut self, selection: impl Selection) -> Result<Coo<T>> {
-        let (source, view) = self.preview(selection).await?;
-        reads::coo(source, view).await
+        let view = selection.resolve(self.shape())?;
+        on_base!(self, {
+            let (source, view) = self.preview(view.clone()).await?;
+            reads::coo(source, view).await
+        })
     }
 }
 
@@ -80,7 +109,10 @@ impl<T: Element> Transaction<T> {
     /// # Errors
     /// `InvalidInput` if the selection does not fit the shape; `LimitExceeded` if it cannot fit in memory.
     pub async fn read(&mut self, selection: impl Selection) -> Result<ArrayD<T>> {
-        let (source, view) = self.preview(selection).await?;
-        reads::array(source, view).await
+        let view = selection.resolve(self.shape())?;
+        on_base!(self, {
+            let (source, view) = self.preview(view.clone()).await?;
+            reads::array(source, view).await
+        })
     }
 }
