@@ -3,6 +3,9 @@
 Start with `create`, `from_array` or `open`. Each gives a `Tensor`.
 """
 
+import importlib
+from types import ModuleType
+
 from blocktensor._attributes import Attributes
 from blocktensor._create import create, from_array, open
 from blocktensor._errors import ConflictError, CorruptError, Error, OutdatedError, UnsupportedError
@@ -42,3 +45,10 @@ __all__ = [
     "open",
     "receive",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports an integration, and with it its framework, when it is first used."""
+    if name in ("dask", "ray"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,3 +1,8 @@
+import contextlib
+import os
+import signal
+import uuid
+
 import numpy as np
 import pytest
 
@@ -16,3 +21,34 @@ def arrays():
 def sources(arrays, tmp_path):
     """The arrays as tensors, of which `z` is sparse."""
     return {name: bt.from_array(tmp_path / name, array, sparse=name == "z") for name, array in arrays.items()}
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    """Makes a tensor that holds an array, in a folder or on the S3 server of `scripts/with-s3.sh`."""
+    root, options = str(tmp_path), {}
+    if request.param == "s3":
+        if "BLOCKTENSOR_TEST_S3" not in os.environ:
+            pytest.skip("needs scripts/with-s3.sh")
+        endpoint = os.environ["BLOCKTENSOR_TEST_S3"]
+        assert endpoint.startswith("http://127.0.0.1:")
+        root = f"s3://{os.environ['BLOCKTENSOR_TEST_S3_BUCKET']}"
+        # Workers get the endpoint from the pickle, and the keys from the environment that they inherit.
+        keys = {name: os.environ[f"AWS_{name.upper()}"] for name in ("access_key_id", "secret_access_key")}
+        options = {"endpoint": endpoint, "grace_seconds": 0, **keys}
+    return lambda data, **how: bt.from_array(f"{root}/{uuid.uuid4().hex}", data, storage_options=options, **how)
+
+
+@pytest.fixture
+def die_once(tmp_path):
+    """A function that kills the first worker process to call it. `die_once.marker` then exists."""
+    marker, driver = tmp_path / "killed", os.getpid()
+
+    def die():
+        assert os.getpid() != driver
+        with contextlib.suppress(FileExistsError):
+            marker.touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    die.marker = marker
+    return die
