@@ -1,0 +1,178 @@
+//! Commits, conflicts, versions and change sets keep their promises without locks.
+
+use std::{env, process::Command, time::Duration};
+
+use blocktensor::{
+    ChangeSet,
+    ErrorKind::{AlreadyExists, Conflict, NotFound, Outdated},
+    Result, Tensor,
+    host::HostedTensor,
+    ndarray, s,
+};
+
+use crate::support::{Site, dense, increment, kind, location, ramp, server, sparse};
+
+const SHAPE: [u64; 2] = [400, 500];
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_what_one_handle_commits_another_reads() -> Result<()> {
+    for schema in [dense(SHAPE), sparse(SHAPE)] {
+        let site = Site::new().await;
+        assert_eq!(kind(site.open().await), NotFound);
+        let tensor = site.create(schema.clone()).await?;
+        assert_eq!(kind(site.create(schema).await), AlreadyExists);
+        let mut expected = ramp(SHAPE, 1);
+        tensor.write(&expected).await?;
+        tensor.set([7, 9], -1).await?;
+        tensor.slice(s![100..230, 3..])?.fill(0).await?;
+        tensor.set_attribute("unit", "K").await?;
+        expected[[7, 9]] = -1;
+        expected.slice_mut(ndarray::s![100..230, 3..]).fill(0);
+
+        let other = site.open().await?;
+        assert_eq!(other.read().await?, expected.into_dyn());
+        assert_eq!((other.version(), other.fingerprint()), (5, tensor.fingerprint()));
+        assert_eq!(other.attributes()["unit"], "K");
+        site.assert_sound().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_only_writers_of_the_same_element_conflict() -> Result<()> {
+    for schema in [dense(SHAPE), sparse(SHAPE)] {
+        let site = Site::new().await;
+        let (ours, theirs) = (site.create(schema).await?, site.open().await?);
+        let (mut beside, mut over) = (ours.begin().await?, ours.begin().await?);
+        beside.set([0, 1], 2).await?;
+        over.set([0, 0], 3).await?;
+        theirs.set([0, 0], 1).await?;
+        assert_eq!(kind(over.commit().await), Conflict);
+        assert_eq!(beside.commit().await?, 3);
+        assert_eq!(site.open().await?.get_points(&[[0, 0], [0, 1]]).await?, [1, 2]);
+    }
+    Ok(())
+}
+
+/// A lone writer commits without reading the head first, which must never show.
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_a_writer_that_thinks_itself_alone_still_sees_other_commits() -> Result<()> {
+    let site = Site::new().await;
+    let (ours, theirs) = (site.create(dense([4, 4])).await?, site.open().await?);
+    let settle = async || {
+        ours.set([3, 3], 8).await?;
+        ours.set([3, 3], 9).await?;
+        ours.set([0, 0], 1).await
+    };
+    // By the head that it knows, this write changes nothing.
+    settle().await?;
+    theirs.set([0, 0], 2).await?;
+    ours.set([0, 0], 1).await?;
+    assert_eq!(site.open().await?.get([0, 0]).await?, 1);
+
+    // This one would undo the other writer's.
+    settle().await?;
+    theirs.set([0, 1], 2).await?;
+    ours.set([0, 2], 3).await?;
+    assert_eq!(site.open().await?.get_points(&[[0, 1], [0, 2]]).await?, [2, 3]);
+
+    // This one would seem to conflict with nothing.
+    settle().await?;
+    let mut txn = ours.begin().await?;
+    txn.set([1, 1], 4).await?;
+    theirs.set([1, 1], 5).await?;
+    assert_eq!(kind(txn.commit().await), Conflict);
+
+    // And this one with a write that has since been undone.
+    let mut txn = ours.begin().await?;
+    txn.set([1, 1], 6).await?;
+    settle().await?;
+    ours.set([1, 1], 7).await?;
+    theirs.set([1, 1], 5).await?;
+    txn.commit().await?;
+    assert_eq!(site.open().await?.get([1, 1]).await?, 6);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_snapshots_and_tags_keep_their_version() -> Result<()> {
+    let site = Site::new().await;
+    let tensor = site.create(dense(SHAPE)).await?;
+    tensor.write(&ramp(SHAPE, 1)).await?;
+    let snapshot = tensor.snapshot().await?;
+    tensor.tag("first", snapshot.version()).await?;
+    tensor.write(&ramp(SHAPE, 2)).await?;
+    assert_eq!(snapshot.read().await?, ramp(SHAPE, 1).into_dyn());
+
+    let other = site.open().await?;
+    assert_eq!(other.snapshot_at("first").await?.read().await?, ramp(SHAPE, 1).into_dyn());
+    assert_eq!(other.restore("first").await?, 4);
+    tensor.refresh().await?;
+    assert_eq!(tensor.fingerprint(), snapshot.fingerprint());
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_change_sets_of_many_handles_make_one_commit() -> Result<()> {
+    for schema in [dense(SHAPE), sparse(SHAPE)] {
+        let (site, values) = (Site::new().await, ramp(SHAPE, 1));
+        let tensor = site.create(schema).await?;
+        let session = tensor.open_session(Duration::from_secs(600)).await?;
+        let mut changes = Vec::new();
+        // The bands do not line up with blocks, and the last one is sent twice.
+        for start in [0, 100, 200, 300, 300] {
+            let mut txn = site.open().await?.begin_in(&session).await?;
+            txn.write(s![start..start + 100, ..], values.slice(ndarray::s![start..start + 100, ..])).await?;
+            changes.push(ChangeSet::from_bytes(&txn.prepare().await?.to_bytes())?);
+        }
+        site.compact(0).await?;
+        assert_eq!(site.open().await?.nonzeros(), 0);
+        assert_eq!(tensor.commit_changes(changes.clone()).await?, 2);
+        assert_eq!(kind(tensor.commit_changes(changes).await), Outdated);
+        site.compact(0).await?;
+        assert_eq!(site.open().await?.read().await?, values.into_dyn());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_what_a_host_prepared_outlives_its_handle_and_a_compaction() -> Result<()> {
+    let site = Site::new().await;
+    let hosted = HostedTensor::<i64, u64>::attach(&site.create(dense(SHAPE)).await?).await?;
+    hosted.write(&1, async |txn| txn.write(s![.., ..], &ramp(SHAPE, 1)).await).await?;
+    hosted.prepare(&1).await?;
+    drop(hosted);
+    site.compact(0).await?;
+    HostedTensor::<i64, u64>::attach(&site.open().await?).await?.commit(&1).await?;
+    assert_eq!(site.open().await?.read().await?, ramp(SHAPE, 1).into_dyn());
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_four_processes_that_each_add_25_make_100() -> Result<()> {
+    // The children run this same test.
+    if let Ok(url) = env::var("COUNTER_URL") {
+        let counter = Tensor::open(location(&url, server())).await?;
+        for _ in 0..25 {
+            increment(&counter).await?;
+        }
+        return Ok(());
+    }
+    let site = Site::new().await;
+    let counter = site.create(dense([1, 1])).await?;
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["--ignored", "--quiet", "on_s3_four_processes"]).env("COUNTER_URL", &site.url);
+    let children = (0..4).map(|_| command.spawn()).collect::<std::io::Result<Vec<_>>>()?;
+    for mut child in children {
+        assert!(child.wait()?.success());
+    }
+    assert_eq!((counter.refresh().await?, counter.get([0, 0]).await?), (101, 100));
+    Ok(())
+}
