@@ -30,9 +30,9 @@ develop: .venv/ready
 	echo "$(CURDIR)/python" > "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
 	touch $@
 
-# The tests against the real PyTorch and TensorFlow. They download several gigabytes, so CI leaves them out.
+# The tests against the real PyTorch, TensorFlow, Dask and Ray. They download several gigabytes, so CI leaves them out.
 test-integrations: develop .venv-integrations/ready
-	cd python && ../.venv-integrations/bin/pytest -q integrations
+	cd python && ../scripts/with-s3.sh ../.venv-integrations/bin/pytest -q integrations
 
 .venv-integrations/ready: python/integrations/requirements.txt
 	$(PYTHON) -m venv $(@D)
