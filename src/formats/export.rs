@@ -2,15 +2,21 @@
 
 use std::{borrow::Cow, fs::File, ops::Range, path::Path};
 
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future::BoxFuture};
 
 use super::{
-    ExportOptions, Format, boxes, format::is_gzip_name, mtx, npy, number::convert, progress::Meter,
-    staging::StagedFile,
+    ExportOptions, Format, boxes,
+    format::is_gzip_name,
+    mtx, npy, npz,
+    number::convert,
+    progress::Meter,
+    safetensors,
+    staging::{StagedFile, free_space},
+    tns,
 };
 use crate::{
     Coo, DType, Kind, Scalar, Stream, Value, View,
-    error::{Result, ensure, err},
+    error::{Result, ensure},
     exec,
 };
 
@@ -60,20 +66,44 @@ impl Export {
     async fn write(&self, target: &Path) -> Result<()> {
         let format = self.options.format.map_or_else(|| Format::of_path(target), Ok)?;
         format.check_options(self.options.name.as_deref(), self.options.index_base)?;
-        let staged = StagedFile::new(target, self.options.force)?;
         match format {
-            Format::Npy => npy::export(self, staged.file()).await?,
-            Format::MatrixMarket => mtx::export(self, staged.file()).await?,
-            _ => return Err(err!(Unsupported, "this build cannot write {format}")),
+            Format::Npy => self.write_file(target, |this, file| Box::pin(npy::export(this, file))).await?,
+            Format::MatrixMarket => {
+                self.write_file(target, |this, file| Box::pin(mtx::export(this, file))).await?
+            }
+            Format::Npz => self.write_file(target, |this, file| Box::pin(npz::export(this, file))).await?,
+            Format::Tns => self.write_file(target, |this, file| Box::pin(tns::export(this, file))).await?,
+            Format::Safetensors => {
+                self.write_file(target, |this, file| Box::pin(safetensors::export(this, file))).await?;
+            }
+            #[cfg(feature = "zarr")]
+            Format::Zarr => super::zarr::export(self, target).await?,
+            #[cfg(not(feature = "zarr"))]
+            Format::Zarr => return Err(super::format::without_zarr()),
         }
-        staged.publish().await?;
         self.meter.finish();
         Ok(())
     }
 
+    async fn write_file(
+        &self,
+        target: &Path,
+        write: for<'a> fn(&'a Self, &'a File) -> BoxFuture<'a, Result<()>>,
+    ) -> Result<()> {
+        let staged = StagedFile::new(target, self.options.force)?;
+        write(self, staged.file()).await?;
+        staged.publish().await
+    }
+
+    /// The same export, for reads that do not count as progress.
+    #[cfg(feature = "zarr")]
+    pub fn unmetered(&self) -> Self {
+        Self { view: self.view.clone(), options: self.options.clone(), meter: Meter::new(None), ..*self }
+    }
+
     /// How many elements to hold at a time.
     pub fn room(&self) -> u64 {
-        (self.view.batch_bytes() / self.dtype.width().max(self.view.dtype().width())) as u64
+        (self.view.budget().batch_bytes() / self.dtype.width().max(self.view.dtype().width())) as u64
     }
 
     /// The unit that boxes are best made of.
@@ -88,9 +118,7 @@ impl Export {
 
     /// Refuses at once to spell out more elements than the disk has room for.
     pub fn check_space(&self, file: &File) -> Result<()> {
-        // Some file systems do not tell, and then the writes themselves will.
-        let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0);
-        let free = disk.map_or(i64::MAX as u64, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        let free = free_space(file);
         let (shape, len) = (self.view.shape(), self.dense_len());
         ensure!(
             len <= free.into(),

@@ -74,6 +74,11 @@ impl Format {
     }
 }
 
+#[cfg(not(feature = "zarr"))]
+pub(super) fn without_zarr() -> Error {
+    err!(Unsupported, "Zarr folders need a build with the feature `zarr`")
+}
+
 pub(super) fn is_gzip_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }

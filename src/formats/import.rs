@@ -5,13 +5,14 @@ use std::{fs::File, ops::Range, path::Path};
 use super::{
     Format, ImportOptions,
     boxes::{self, Region},
-    mtx, npy,
+    mtx, npy, npz,
     number::convert,
     progress::Meter,
+    safetensors, tns,
 };
 use crate::{
     AnyTensor, Coo, DType, Kind, Location, NewTensor, Scalar, Schema, Shape, Transform,
-    error::{Result, ensure, err},
+    error::{Result, ensure},
     exec,
 };
 
@@ -83,7 +84,13 @@ impl Import {
         let tensor = match format {
             Format::Npy => npy::import(source, self).await?,
             Format::MatrixMarket => mtx::import(source, self).await?,
-            _ => return Err(err!(Unsupported, "this build cannot read {format}")),
+            Format::Npz => npz::import(source, self).await?,
+            Format::Tns => tns::import(source, self).await?,
+            Format::Safetensors => safetensors::import(source, self).await?,
+            #[cfg(feature = "zarr")]
+            Format::Zarr => super::zarr::import(source, self).await?,
+            #[cfg(not(feature = "zarr"))]
+            Format::Zarr => return Err(super::format::without_zarr()),
         };
         self.meter.tick().await;
         let tensor = tensor.finish().await?;
@@ -100,6 +107,23 @@ impl Import {
     pub fn scratch_file(&self) -> Result<File> {
         let beside = self.location.path().map(super::staging::folder_of).map(tempfile::tempfile_in);
         Ok(beside.and_then(Result::ok).map_or_else(tempfile::tempfile, Ok)?)
+    }
+
+    /// Refuses at once a source of few bytes that stands for more than the tensor's disk has room for.
+    #[cfg(feature = "zarr")]
+    pub fn check_space(&self, len: u128) -> Result<()> {
+        if self.location.url().is_some() {
+            return Ok(());
+        }
+        let free = super::staging::free_space(&self.scratch_file()?);
+        // No more than a guess at what compression can save, and a generous one.
+        let ratio = if self.options.compression == crate::Compression::None { 1 } else { 1000 };
+        ensure!(
+            len / ratio <= free.into(),
+            LimitExceeded,
+            "it takes {len} bytes, and the disk has {free} free"
+        );
+        Ok(())
     }
 
     /// Starts the tensor for what the source describes, as the options amend it.

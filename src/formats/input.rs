@@ -27,6 +27,13 @@ impl Input {
         ensure!(!metadata.is_dir(), InvalidInput, "it is a folder, not a file");
         Ok(Self { file, len: metadata.is_file().then_some(metadata.len()) })
     }
+
+    /// The file and its length, for a format that is not read from start to end.
+    pub fn seekable(self) -> Result<(File, u64)> {
+        let len =
+            self.len.ok_or_else(|| err!(InvalidInput, "this format needs a regular file, not a pipe"))?;
+        Ok((self.file, len))
+    }
 }
 
 /// Classifies a failed read. What a decoder reports, unlike what the system does, is a fault of the file.

@@ -18,18 +18,24 @@
 
 // Everything below `import` and `export` runs on a worker, so it makes blocking calls in place.
 mod boxes;
+mod columns;
 mod export;
 mod format;
 mod import;
 mod input;
 mod mtx;
 mod npy;
+mod npz;
 mod number;
 mod options;
 mod progress;
 mod raw;
+mod safetensors;
 mod staging;
 mod text;
+mod tns;
+#[cfg(feature = "zarr")]
+mod zarr;
 
 pub use export::export;
 pub use format::Format;

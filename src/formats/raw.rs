@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{Read, Write},
+    ops::Range,
     os::unix::fs::FileExt,
 };
 
@@ -55,20 +56,17 @@ impl Raw {
         }
     }
 
-    fn description(&self) -> Description {
+    pub fn description(&self) -> Description {
         Description { kind: Kind::Dense, dtype: self.dtype, shape: self.shape.clone() }
     }
 
     /// Imports the array at `start` in a file that is known to hold all of it.
     pub async fn import_file(&self, file: &File, start: u64, import: &Import) -> Result<NewTensor<Scalar>> {
         let copier = import.copy(&self.description(), self.is_column_major).await?;
-        let (shape, width) = (copier.shape().clone(), self.dtype.width());
+        let shape = copier.shape().clone();
         let cell = boxes::cell(&shape, &copier.tile, copier.room());
         let copy = copier.run(boxes::cover(&shape, &cell), |region, bytes| {
-            let (len, offsets) = boxes::runs(&shape, region);
-            for (run, offset) in bytes.chunks_mut(len * width).zip(offsets) {
-                file.read_exact_at(run, start + offset * width as u64).map_err(read_error)?;
-            }
+            read_box(file, start, &shape, region, bytes)?;
             self.to_little_endian(bytes);
             Ok(())
         });
@@ -99,7 +97,7 @@ impl Raw {
     }
 
     /// Copies the elements from a stream to a scratch file.
-    pub async fn unpack(&self, mut stream: impl Read + Send, import: &Import) -> Result<File> {
+    async fn unpack(&self, mut stream: impl Read + Send, import: &Import) -> Result<File> {
         let (mut file, mut bytes, mut left) = (import.scratch_file()?, Vec::new(), self.len());
         while left > 0 {
             bytes.resize(left.min(import.batch_bytes() as u128) as usize, 0);
@@ -116,16 +114,39 @@ impl Raw {
 pub(super) async fn export(export: &Export, header: &[u8], file: &File) -> Result<()> {
     export.check_space(file)?;
     file.write_all_at(header, 0)?;
-    let (shape, width) = (export.view.shape(), export.dtype.width());
+    let shape = export.view.shape();
     let cell = boxes::cell(shape, &export.tile()?, export.room());
     let mut buffer = Vec::new();
     export.meter.start(export.dense_len());
     for region in boxes::cover(shape, &cell) {
-        let bytes = export.read(&region, &mut buffer).await?;
-        let (len, offsets) = boxes::runs(shape, &region);
-        for (run, offset) in bytes.chunks(len * width).zip(offsets) {
-            file.write_all_at(run, header.len() as u64 + offset * width as u64)?;
-        }
+        write_box(file, header.len() as u64, shape, &region, &export.read(&region, &mut buffer).await?)?;
     }
     Ok(())
+}
+
+/// Reads a box of the row-major array that lies at `start` in a file.
+pub(super) fn read_box(
+    file: &File,
+    start: u64,
+    shape: &[u64],
+    region: &[Range<u64>],
+    bytes: &mut [u8],
+) -> Result<()> {
+    let (width, (len, offsets)) = (bytes.len() / boxes::volume(region), boxes::runs(shape, region));
+    let mut runs = bytes.chunks_mut(len * width).zip(offsets);
+    runs.try_for_each(|(run, offset)| file.read_exact_at(run, start + offset * width as u64))
+        .map_err(read_error)
+}
+
+/// Writes a box of the row-major array that lies at `start` in a file.
+pub(super) fn write_box(
+    file: &File,
+    start: u64,
+    shape: &[u64],
+    region: &[Range<u64>],
+    bytes: &[u8],
+) -> Result<()> {
+    let (width, (len, offsets)) = (bytes.len() / boxes::volume(region), boxes::runs(shape, region));
+    let mut runs = bytes.chunks(len * width).zip(offsets);
+    Ok(runs.try_for_each(|(run, offset)| file.write_all_at(run, start + offset * width as u64))?)
 }

@@ -71,3 +71,9 @@ pub(super) fn sync(path: &Path) -> Result<()> {
     let synced = File::open(path).and_then(|file| file.sync_all());
     synced.map_err(|cause| Error::io(format_args!("cannot sync {}", path.display()), cause))
 }
+
+/// The bytes that are free on a file's disk. Some file systems do not tell, and then the writes themselves will.
+pub(super) fn free_space(file: &File) -> u64 {
+    let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map_or(i64::MAX as u64, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -18,6 +18,8 @@ pub(crate) use element::check_dtype;
 pub use element::{Element, Value};
 pub use scalar::Scalar;
 pub use shape::Shape;
+#[cfg(feature = "zarr")]
+pub(crate) use tile::default_tile;
 
 /// The most axes that a tensor or view can have.
 pub(crate) const MAX_RANK: usize = 32;

@@ -6,7 +6,7 @@ use super::{Dims, Shape};
 const SAMPLE_RATIO: u64 = 16;
 
 /// A tile of at most `block_size` elements that suits the way a tensor of this shape is usually read.
-pub(super) fn default_tile(shape: &Shape, block_size: u64) -> Dims {
+pub(crate) fn default_tile(shape: &Shape, block_size: u64) -> Dims {
     let longest_other = shape.iter().skip(1).copied().fold(1, u64::max);
     // A tensor that starts with no rows is about to have them appended.
     let holds_samples = shape.rows() == 0 || shape.rows() / SAMPLE_RATIO >= longest_other;

@@ -5,4 +5,11 @@
 
 mod mtx;
 mod npy;
+mod npz;
+mod promises;
+mod safetensors;
 mod support;
+mod tns;
+mod values;
+#[cfg(feature = "zarr")]
+mod zarr;

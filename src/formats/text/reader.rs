@@ -27,6 +27,8 @@ pub(in crate::formats) struct Reader {
     /// Text that has been read and, from `start`, not handed out.
     pending: Vec<u8>,
     start: usize,
+    /// Where in `pending` the line that was handed out last begins.
+    last: Option<usize>,
     chunk_len: usize,
     /// The most bytes of text that the file can hold.
     capacity: u64,
@@ -66,7 +68,7 @@ impl Reader {
         let start = if pending == BYTE_ORDER_MARK { pending.len() } else { 0 };
         let capacity = len.map_or(u64::MAX, |len| len.saturating_mul(ratio));
         let chunk_len = (import.batch_bytes() / 16 / crate::exec::cores()).clamp(4 << 10, MAX_LINE / 2);
-        Ok(Self { source, pending, start, chunk_len, capacity, lines: 0 })
+        Ok(Self { source, pending, start, last: None, chunk_len, capacity, lines: 0 })
     }
 
     /// Refuses a header that declares more entries, of `fields` fields each, than the file can hold.
@@ -101,6 +103,7 @@ impl Reader {
     /// The next line that is not blank, trimmed, which may be a comment.
     pub fn line(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
+            self.last = None;
             let mut cursor = Cursor::new(&self.pending[self.start..]);
             let mut line = cursor.take_line().trim_ascii().to_vec();
             let mut left = cursor.rest().len();
@@ -114,6 +117,7 @@ impl Reader {
                 text.append(&mut self.pending);
                 self.pending = text;
             }
+            self.last = Some(self.start);
             (self.start, self.lines) = (self.pending.len() - left, self.lines + 1);
             if !line.is_empty() {
                 return Ok(Some(line));
@@ -128,6 +132,13 @@ impl Reader {
                 Some(line) if !Cursor::new(&line).has_field() => {}
                 line => return Ok(line),
             }
+        }
+    }
+
+    /// Puts back the line that was handed out last.
+    pub fn unread(&mut self) {
+        if let Some(last) = self.last.take() {
+            (self.start, self.lines) = (last, self.lines - 1);
         }
     }
 

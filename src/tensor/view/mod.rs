@@ -46,12 +46,6 @@ impl<T: Value> View<T> {
         self.fixed.as_ref().map_or_else(|| self.core.newest(), |held| Arc::clone(&held.version))
     }
 
-    /// The size of one batch of data on its way out.
-    #[cfg(feature = "formats")]
-    pub(crate) fn batch_bytes(&self) -> usize {
-        self.core.store.budget().batch_bytes()
-    }
-
     /// The same view with another [`Value`] type: the type of its elements, or [`Scalar`](crate::Scalar).
     ///
     /// # Errors

@@ -1,0 +1,87 @@
+//! Writes the nonzeros of a view as the arrays of CSR or COO, one array to a pass.
+
+use std::io::{BufWriter, Write};
+
+use futures::TryStreamExt;
+
+use crate::{
+    DType,
+    error::{Result, ensure},
+    formats::export::Export,
+};
+
+/// CSR spends an offset on every row, so past this many it is used only where most rows hold something.
+const CHEAP_ROWS: u64 = 1 << 24;
+
+/// One of the arrays.
+#[derive(Clone, Copy)]
+pub(in crate::formats) enum Array {
+    /// Where each row starts, and where the last ends.
+    Pointers,
+    /// The indices on one axis.
+    Indices(usize),
+    Values,
+}
+
+/// The sizes and types of the arrays.
+pub(in crate::formats) struct Plan<'a> {
+    export: &'a Export,
+    pub count: u64,
+    pub index_dtype: DType,
+    /// Whether CSR suits the view.
+    pub is_compressed: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub async fn new(export: &'a Export) -> Result<Self> {
+        let shape = export.view.shape();
+        let count = export.count(shape.rank() + 1).await?;
+        let largest = shape.iter().copied().fold(count, u64::max);
+        ensure!(
+            i64::try_from(largest).is_ok(),
+            Unsupported,
+            "shape {shape} is too large for 64-bit signed indices"
+        );
+        let index_dtype = if i32::try_from(largest).is_ok() { DType::I32 } else { DType::I64 };
+        let is_compressed = shape.rank() == 2 && shape[0] <= CHEAP_ROWS.max(count);
+        Ok(Self { export, count, index_dtype, is_compressed })
+    }
+
+    /// The arrays of CSR, with their names, types and lengths.
+    pub fn compressed(&self) -> [(&'static str, Array, DType, u64); 3] {
+        [
+            ("indices", Array::Indices(1), self.index_dtype, self.count),
+            ("indptr", Array::Pointers, self.index_dtype, self.export.view.shape().rows() + 1),
+            ("data", Array::Values, self.export.dtype, self.count),
+        ]
+    }
+
+    /// Writes the little-endian elements of one array.
+    pub async fn write(&self, array: Array, sink: &mut (dyn Write + Send)) -> Result<()> {
+        let (mut sink, width) = (BufWriter::with_capacity(1 << 18, sink), self.index_dtype.width());
+        let (mut batches, mut next_row, mut entry) = (self.export.nonzeros(), 0, 0u64);
+        while let Some(batch) = batches.try_next().await? {
+            let indices = |axis| batch.columns().nth(axis).unwrap_or_default();
+            match array {
+                Array::Values => sink.write_all(batch.value_bytes())?,
+                Array::Indices(axis) => {
+                    indices(axis)
+                        .iter()
+                        .try_for_each(|index| sink.write_all(&index.to_le_bytes()[..width]))?;
+                }
+                Array::Pointers => {
+                    for &row in indices(0) {
+                        (next_row..=row).try_for_each(|_| sink.write_all(&entry.to_le_bytes()[..width]))?;
+                        (next_row, entry) = (row + 1, entry + 1);
+                    }
+                }
+            }
+        }
+        if let Array::Pointers = array {
+            let rows = self.export.view.shape().rows();
+            (next_row..=rows).try_for_each(|_| sink.write_all(&entry.to_le_bytes()[..width]))?;
+        }
+        sink.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! `.npz`: a zip of `.npy` files, which are NumPy's named arrays or the parts of one SciPy sparse array.
+
+mod archive;
+mod scipy;
+mod write;
+
+use std::path::Path;
+
+use archive::Archive;
+pub(super) use write::export;
+
+use super::{import::Import, input::choose};
+use crate::{NewTensor, Scalar, error::Result};
+
+pub(super) async fn import(source: &Path, import: &Import) -> Result<NewTensor<Scalar>> {
+    let (archive, wanted) = (Archive::open(source)?, import.options.name.as_deref());
+    if wanted.is_none() && ["format", "shape", "data"].iter().all(|name| archive.has(name)) {
+        return scipy::import(&archive, import).await;
+    }
+    let (array, bytes) = archive.array(&choose(archive.names(), wanted)?)?;
+    array.import_stream(bytes, import).await
+}

@@ -1,0 +1,89 @@
+//! Writes a sparse tensor as `scipy.sparse.save_npz` does, and a dense one as `numpy.savez` does.
+
+use std::{fs::File, io::Write};
+
+use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
+use crate::{
+    DType, Kind,
+    error::{Result, ensure},
+    formats::{
+        boxes,
+        columns::{Array, Plan},
+        export::Export,
+        npy::Header,
+    },
+};
+
+/// What NumPy calls an array that was given no name.
+const DEFAULT_NAME: &str = "arr_0";
+
+struct Writer<'a> {
+    zip: ZipWriter<&'a File>,
+    options: SimpleFileOptions,
+}
+
+impl Writer<'_> {
+    /// Starts a member, and gives the sink for its elements.
+    fn start(&mut self, name: &str, header: &Header) -> Result<&mut (dyn Write + Send)> {
+        self.zip.start_file(format!("{name}.npy"), self.options).map_err(std::io::Error::from)?;
+        self.zip.write_all(&header.to_bytes())?;
+        Ok(&mut self.zip)
+    }
+}
+
+pub(in crate::formats) async fn export(export: &Export, file: &File) -> Result<()> {
+    let options = SimpleFileOptions::default().large_file(true);
+    let mut writer = Writer { zip: ZipWriter::new(file), options };
+    // SciPy's file has no names, and no rank 0.
+    if export.kind == Kind::Sparse && export.options.name.is_none() && export.view.shape().rank() > 0 {
+        writer.options = options.compression_method(CompressionMethod::Deflated).compression_level(Some(2));
+        sparse(export, &mut writer).await?;
+    } else {
+        export.check_space(file)?;
+        writer.options = options.compression_method(CompressionMethod::Stored);
+        dense(export, &mut writer).await?;
+    }
+    writer.zip.finish().map_err(std::io::Error::from)?;
+    Ok(())
+}
+
+async fn dense(export: &Export, writer: &mut Writer<'_>) -> Result<()> {
+    let (shape, name) = (export.view.shape(), export.options.name.as_deref().unwrap_or(DEFAULT_NAME));
+    let sink = writer.start(name, &Header::of(export.dtype, shape)?)?;
+    let (cell, mut buffer) = (boxes::cell(shape, &vec![1; shape.rank()], export.room()), Vec::new());
+    export.meter.start(export.dense_len());
+    for region in boxes::cover(shape, &cell) {
+        sink.write_all(&export.read(&region, &mut buffer).await?)?;
+    }
+    Ok(())
+}
+
+async fn sparse(export: &Export, writer: &mut Writer<'_>) -> Result<()> {
+    let (shape, dtype) = (export.view.shape(), export.dtype);
+    let is_half = matches!(dtype, DType::F16 | DType::BF16);
+    ensure!(!is_half, Unsupported, "SciPy has no sparse {dtype}; convert to f32 (--dtype f32)");
+    let (plan, rank) = (Plan::new(export).await?, shape.rank() as u64);
+    let text = Header { descr: "|S3".to_owned(), is_column_major: false, shape: Vec::new() };
+    writer.start("format", &text)?.write_all(if plan.is_compressed { b"csr" } else { b"coo" })?;
+    writer.start("shape", &Header::of(DType::I64, &[rank])?)?.write_all(bytemuck::cast_slice(shape))?;
+    writer.start("_is_array", &Header::of(DType::Bool, &[])?)?.write_all(&[1])?;
+
+    let indices = |name, axis| (name, Array::Indices(axis), plan.index_dtype, plan.count);
+    let values = ("data", Array::Values, dtype, plan.count);
+    let arrays = if plan.is_compressed {
+        plan.compressed().to_vec()
+    } else if rank == 2 {
+        vec![indices("row", 0), indices("col", 1), values]
+    } else {
+        let sink = writer.start("coords", &Header::of(plan.index_dtype, &[rank, plan.count])?)?;
+        for axis in 0..shape.rank() {
+            plan.write(Array::Indices(axis), sink).await?;
+        }
+        vec![values]
+    };
+    for (name, array, dtype, len) in arrays {
+        plan.write(array, writer.start(name, &Header::of(dtype, &[len])?)?).await?;
+    }
+    Ok(())
+}

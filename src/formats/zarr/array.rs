@@ -1,0 +1,220 @@
+//! One Zarr array that is open for reading: its type, its chunks, and boxes of its elements.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    ops::Range,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use rayon::{
+    ThreadPool, ThreadPoolBuilder,
+    iter::{ParallelBridge, ParallelIterator},
+};
+use zarrs::{
+    array::{Array, ArrayBytes, ArrayCreateError, ArrayShardedExt, ArraySubset, ChunkShape, CodecOptions},
+    plugin::ExtensionName,
+};
+
+use super::{TYPES, guarded, overlap, store::Folder};
+use crate::{
+    Attributes, Shape,
+    error::{Error, Result, ensure, err},
+    exec,
+    formats::{
+        boxes::{self, Region},
+        raw::Raw,
+    },
+};
+
+/// A chunk is decoded whole, so there is a limit on its size. This one is Blosc's.
+const MAX_CHUNK_BYTES: u128 = 1 << 31;
+/// A shard's index is read whole, and has 16 bytes for each chunk.
+const MAX_SHARD_CHUNKS: u128 = 1 << 24;
+
+pub(super) struct Source {
+    array: Array<Folder>,
+    pub layout: Raw,
+    /// What one file holds: a shard, or else a chunk.
+    outer: Vec<u64>,
+    /// What is decoded at once.
+    pub inner: Vec<u64>,
+    /// zarrs would otherwise use rayon's global pool, which does not survive a `fork`.
+    pool: ThreadPool,
+}
+
+fn open_error(cause: ArrayCreateError) -> Error {
+    use ArrayCreateError as Cause;
+    match cause {
+        Cause::DataTypeCreateError(_)
+        | Cause::CodecsCreateError(_)
+        | Cause::ChunkGridCreateError(_)
+        | Cause::StorageTransformersCreateError(_)
+        | Cause::UnsupportedZarrV2Array(_) => err!(Unsupported, "{cause}"),
+        _ => err!(InvalidInput, "the array's metadata is invalid: {cause}"),
+    }
+}
+
+fn size(sides: &[u64]) -> u128 {
+    sides.iter().fold(1, |size, &side| size.saturating_mul(side.into()))
+}
+
+impl Source {
+    pub fn open(folder: &Path, batch_bytes: usize) -> Result<Self> {
+        guarded(|| {
+            let store = Arc::new(Folder { path: folder.to_owned(), frame_limit: OnceLock::new() });
+            let array = Array::open(Arc::clone(&store), "/").map_err(open_error)?;
+            let name = array.data_type().name_v3().unwrap_or_default();
+            let &(_, dtype) = (TYPES.iter().find(|(known, _)| *known == name))
+                .ok_or_else(|| err!(Unsupported, "data type {name} is not supported"))?;
+            let grid = array.chunk_grid().name_v3().unwrap_or_default();
+            ensure!(grid == "regular", Unsupported, "chunk grid {grid} is not supported");
+            let shape = Shape::new(array.shape())?;
+
+            let sides = |shape: ChunkShape| shape.iter().map(|side| side.get()).collect::<Vec<_>>();
+            // An empty array has no chunk to ask about.
+            let outer = match shape.size() {
+                0 => vec![1; shape.rank()],
+                _ => sides(
+                    array
+                        .chunk_shape(&vec![0; shape.rank()])
+                        .map_err(|cause| err!(InvalidInput, "{cause}"))?,
+                ),
+            };
+            let inner = array
+                .effective_subchunk_shape()
+                .filter(|_| array.is_exclusively_sharded() && shape.size() > 0);
+            let inner = inner.map_or_else(|| outer.clone(), sides);
+            let bytes = size(&inner).saturating_mul(dtype.width() as u128);
+            ensure!(
+                bytes <= MAX_CHUNK_BYTES,
+                LimitExceeded,
+                "its chunks of {inner:?} take more than 2 GiB each"
+            );
+            let is_indexable = inner.len() == outer.len() && size(&outer) / size(&inner) <= MAX_SHARD_CHUNKS;
+            ensure!(
+                is_indexable,
+                LimitExceeded,
+                "its shards of {outer:?} cannot be read in chunks of {inner:?}"
+            );
+            if serde_json::to_string(array.metadata()).is_ok_and(|text| text.contains("zstd\"")) {
+                // Codecs that come before it can add a little, and a shard's index 16 bytes to an element.
+                store.frame_limit.get_or_init(|| bytes as u64 + 16 * size(&inner) as u64 + (1 << 20));
+            }
+            let threads = (2 * batch_bytes / bytes as usize).clamp(1, exec::cores());
+            let pool =
+                ThreadPoolBuilder::new().num_threads(threads).build().map_err(|cause| err!(Io, "{cause}"))?;
+            let layout = Raw { dtype, shape, is_column_major: false, is_big_endian: false };
+            Ok(Self { array, layout, outer, inner, pool })
+        })
+    }
+
+    pub fn attributes(&self) -> &Attributes {
+        self.array.attributes()
+    }
+
+    /// Whether absent chunks are all zero bytes.
+    pub fn fills_with_zero(&self) -> bool {
+        self.array.fill_value().as_ne_bytes().iter().all(|&byte| byte == 0)
+    }
+
+    /// The elements that a box should hold, given `room` for them: one file's if most files are absent.
+    pub fn box_size(&self, room: u64) -> Result<u64> {
+        let mut stored = 0;
+        let is_scattered = self.list(|_| stored += 1)? && stored * 4 < size(self.array.chunk_grid_shape());
+        Ok(if is_scattered { size(&self.outer).min(room.into()) as u64 } else { room })
+    }
+
+    /// The boxes of size `cell` that can hold anything but zero, so that absent chunks cost nothing.
+    pub fn occupied<'a>(&'a self, cell: &'a [u64]) -> Result<Box<dyn Iterator<Item = Region> + Send + 'a>> {
+        let (shape, mut places) = (&self.layout.shape, BTreeSet::new());
+        if !self.list(|place| {
+            places.extend(overlap::touched(&boxes::region_at(shape, &self.outer, place), cell))
+        })? {
+            return Ok(Box::new(boxes::cover(shape, cell)));
+        }
+        Ok(Box::new(places.into_iter().map(|place| boxes::region_at(shape, cell, &place))))
+    }
+
+    /// Visits the place of each file, and returns `true`, if the files' names tell where all that is not zero lies.
+    fn list(&self, mut visit: impl FnMut(&[u64])) -> Result<bool> {
+        let (rank, grid) = (self.outer.len(), self.array.chunk_grid_shape());
+        let has_plain_keys = place_of(self.array.chunk_key(&vec![0; rank]).as_str()) == Some(vec![0; rank]);
+        if rank == 0 || !has_plain_keys || !self.fills_with_zero() {
+            return Ok(false);
+        }
+        let (root, mut folders) = (&self.array.storage().path, vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(root.join(&folder))? {
+                let key = format!("{folder}{}", entry?.file_name().to_string_lossy());
+                let Some(place) = place_of(&key) else { continue };
+                if place.len() < rank {
+                    ensure!(
+                        root.join(&key).is_dir(),
+                        InvalidInput,
+                        "{key} is neither a chunk nor a folder of them"
+                    );
+                    folders.push(key + "/");
+                } else if place.len() == rank && place.iter().zip(grid).all(|(index, len)| index < len) {
+                    visit(&place);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads a box, in row-major order, decoding its chunks on all cores.
+    pub fn read(&self, region: &[Range<u64>], out: &mut [u8]) -> Result<()> {
+        let (out, width) = (Mutex::new(out), self.layout.dtype.width());
+        let copy = |place: Vec<u64>| {
+            let whole = boxes::region_at(&vec![u64::MAX; place.len()], &self.outer, &place);
+            let part = overlap::intersection(&whole, region);
+            let (held, bytes) = self.decode(&place, &whole, &part).map_err(|cause| {
+                err!(InvalidInput, "chunk {} cannot be read: {cause}", self.array.chunk_key(&place))
+            })?;
+            match bytes {
+                Some(bytes) => overlap::copy(&part, (&held, &bytes), (region, &mut out.lock()), width),
+                None => {
+                    let fill = self.array.fill_value().as_ne_bytes().repeat(boxes::volume(&part));
+                    overlap::copy(&part, (&part, &fill), (region, &mut out.lock()), width);
+                }
+            }
+            Ok(())
+        };
+        guarded(|| {
+            self.pool.install(|| overlap::touched(region, &self.outer).par_bridge().try_for_each(copy))
+        })
+    }
+
+    /// Decodes at least `part` of the file that spans `whole`, and tells which box that gave.
+    fn decode(
+        &self,
+        place: &[u64],
+        whole: &Region,
+        part: &Region,
+    ) -> Result<(Region, Option<Vec<u8>>), Box<dyn std::error::Error>> {
+        let fixed = |bytes: ArrayBytes<'_>| bytes.into_fixed().map(std::borrow::Cow::into_owned);
+        let (held, bytes) = if self.inner == self.outer && !self.array.is_exclusively_sharded() {
+            // Only decoding all of a chunk checks its length and its checksum.
+            (whole, self.array.retrieve_chunk_if_exists::<ArrayBytes<'_>>(place)?.map(fixed).transpose()?)
+        } else {
+            let subset = ArraySubset::new_with_ranges(&overlap::relative(part, whole));
+            let shard = self.array.partial_decoder(place)?;
+            (part, Some(fixed(shard.partial_decode(&subset, &CodecOptions::default())?)?))
+        };
+        if bytes.as_ref().is_some_and(|bytes| bytes.len() != boxes::volume(held) * self.layout.dtype.width())
+        {
+            return Err("it has the wrong length".into());
+        }
+        Ok((held.clone(), bytes))
+    }
+}
+
+/// The numbers in a chunk's key, or in the start of one, such as `c/0/1` or `0.1`.
+pub(super) fn place_of(key: &str) -> Option<Vec<u64>> {
+    let mut parts = key.split(['/', '.']).peekable();
+    parts.next_if_eq(&"c");
+    parts.map(|part| part.parse().ok()).collect()
+}

@@ -1,0 +1,49 @@
+//! Zarr v2 and v3 folders, through zarrs: arrays, and the groups in which AnnData keeps a sparse matrix.
+
+mod array;
+mod node;
+mod overlap;
+mod read;
+mod staging;
+mod store;
+mod write;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub(super) use read::import;
+pub(super) use write::export;
+
+use crate::{
+    DType,
+    error::{Result, err},
+};
+
+const TYPES: &[(&str, DType)] = &[
+    ("bool", DType::Bool),
+    ("uint8", DType::U8),
+    ("uint16", DType::U16),
+    ("uint32", DType::U32),
+    ("uint64", DType::U64),
+    ("int8", DType::I8),
+    ("int16", DType::I16),
+    ("int32", DType::I32),
+    ("int64", DType::I64),
+    ("float16", DType::F16),
+    ("bfloat16", DType::BF16),
+    ("float32", DType::F32),
+    ("float64", DType::F64),
+    ("complex64", DType::Complex64),
+    ("complex128", DType::Complex128),
+];
+
+/// The attributes with which AnnData describes a sparse matrix.
+const ENCODING_TYPE: &str = "encoding-type";
+const ENCODING_VERSION: &str = "encoding-version";
+const SHAPE: &str = "shape";
+
+/// Calls into zarrs, which asserts some things about a store that a damaged one does not fulfil.
+fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
+        Err(err!(InvalidInput, "the store is damaged: its data contradicts its metadata"))
+    })
+}

@@ -1,0 +1,111 @@
+//! Imports a Zarr array, or a sparse matrix of AnnData.
+
+use std::{
+    io::{self, Read},
+    path::Path,
+};
+
+use super::{ENCODING_TYPE, ENCODING_VERSION, SHAPE, array::Source, node::Node};
+use crate::{
+    Attributes, NewTensor, Scalar, Shape,
+    error::{Result, err},
+    formats::{
+        boxes,
+        columns::{self, Column, Compressed},
+        import::Import,
+        raw,
+    },
+};
+
+/// A box may be this many times the usual size, if that lets it hold whole chunks and whole tiles.
+const STRETCH: u64 = 4;
+
+pub(in crate::formats) async fn import(source: &Path, import: &Import) -> Result<NewTensor<Scalar>> {
+    let (folder, node) = Node::find(source, import.options.name.as_deref())?;
+    let (mut tensor, attributes) = if let Node::Matrix { is_by_column, mut attributes } = node {
+        let tensor = matrix(&folder, is_by_column, &attributes, import).await?;
+        attributes.retain(|name, _| ![ENCODING_TYPE, ENCODING_VERSION, SHAPE].contains(&name.as_str()));
+        (tensor, attributes)
+    } else {
+        let source = Source::open(&folder, import.batch_bytes())?;
+        (array(&source, import).await?, source.attributes().clone())
+    };
+    for (name, value) in attributes {
+        tensor.set_attribute(&name, value)?;
+    }
+    Ok(tensor)
+}
+
+async fn array(source: &Source, import: &Import) -> Result<NewTensor<Scalar>> {
+    let (shape, width) = (&source.layout.shape, source.layout.dtype.width());
+    if !source.fills_with_zero() {
+        import
+            .check_space(source.layout.len())
+            .map_err(|error| error.context("its fill value is not zero"))?;
+    }
+    let copier = import.copy(&source.layout.description(), false).await?;
+    let axes = source.inner.iter().zip(&copier.tile);
+    let unit: Vec<u64> = axes.map(|(chunk, &tile)| chunk.next_multiple_of(tile)).collect();
+    let room = source.box_size(copier.room())?;
+    let cell = boxes::cell(shape, &unit, room);
+    if cell.iter().fold(STRETCH * copier.room(), |room, side| room / side) > 0 {
+        return copier.run(source.occupied(&cell)?, |region, bytes| source.read(region, bytes)).await;
+    }
+
+    // Chunks and tiles cross each other, as planes cross cubes. Through a file, each is still handled once.
+    let (file, mut bytes) = (import.scratch_file()?, Vec::new());
+    file.set_len(source.layout.len().try_into().unwrap_or(u64::MAX))?;
+    for region in source.occupied(&boxes::cell(shape, &source.inner, room))? {
+        bytes.resize(boxes::volume(&region) * width, 0);
+        source.read(&region, &mut bytes)?;
+        raw::write_box(&file, 0, shape, &region, &bytes)?;
+        import.meter.tick().await;
+    }
+    drop(bytes);
+    let cell = boxes::cell(shape, &copier.tile, room);
+    copier.run(source.occupied(&cell)?, |region, bytes| raw::read_box(&file, 0, shape, region, bytes)).await
+}
+
+async fn matrix(
+    folder: &Path,
+    is_by_column: bool,
+    attributes: &Attributes,
+    import: &Import,
+) -> Result<NewTensor<Scalar>> {
+    let size = attributes.get(SHAPE).and_then(|shape| serde_json::from_value::<[u64; 2]>(shape.clone()).ok());
+    let size =
+        size.ok_or_else(|| err!(InvalidInput, "the attribute \"shape\" must give rows and columns"))?;
+    let column = |name: &str| {
+        let source = Source::open(&folder.join(name), import.batch_bytes());
+        let source = source.map_err(|error| error.context(format_args!("array {name:?}")))?;
+        let step = boxes::cell(&source.layout.shape, &source.inner, import.batch_bytes() as u64 / 64);
+        let (layout, step) = (source.layout.clone(), step.first().copied().unwrap_or(1));
+        let column = Column::new(name, layout, Flat { source, step, next: 0, ready: io::Cursor::default() });
+        column.lengths().map(|[len]| (column, len))
+    };
+    let (values, stored) = column("data")?;
+    let places = Compressed::new(column("indptr")?.0, column("indices")?.0, size, stored, is_by_column)?;
+    columns::load(import, Shape::new(size)?, values, places).await
+}
+
+/// An array of rank 1 as a stream, decoded `step` elements at a time.
+struct Flat {
+    source: Source,
+    step: u64,
+    next: u64,
+    ready: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Flat {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let layout = &self.source.layout;
+        if self.ready.position() == self.ready.get_ref().len() as u64 && self.next < layout.shape.rows() {
+            let region = boxes::region_at(&layout.shape, &[self.step], &[self.next / self.step]);
+            self.ready.set_position(0);
+            self.ready.get_mut().resize(boxes::volume(&region) * layout.dtype.width(), 0);
+            self.source.read(&region, self.ready.get_mut()).map_err(io::Error::other)?;
+            self.next = self.next.saturating_add(self.step);
+        }
+        self.ready.read(out)
+    }
+}

@@ -1,0 +1,117 @@
+//! Makes an exported store appear whole or not at all, and replaces only what is certainly a Zarr store.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{CWD, RenameFlags, renameat_with},
+    io::Errno,
+};
+use tempfile::{Builder, TempDir};
+
+use super::{
+    array::place_of,
+    node::{Node, members},
+};
+use crate::{
+    error::{Result, ensure},
+    exec,
+    formats::staging::{PREFIX, existing, folder_of, sync},
+};
+
+const METADATA_FILES: &[&str] = &["zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"];
+
+/// A store that is deleted unless it is published.
+pub(super) struct StagedStore {
+    /// Holds the new store, and after a swap the old one.
+    scratch: TempDir,
+    target: PathBuf,
+    name: Option<String>,
+    replaces: bool,
+}
+
+impl StagedStore {
+    /// `name` is where in the store the array will lie.
+    pub fn new(target: &Path, force: bool, name: Option<&str>) -> Result<Self> {
+        let old = existing(target, force)?;
+        old.as_deref().map_or(Ok(()), |old| check_replaceable(old, name))?;
+        let (replaces, target) = (old.is_some(), old.unwrap_or_else(|| target.to_owned()));
+        let scratch = Builder::new().prefix(PREFIX).tempdir_in(folder_of(&target))?;
+        Ok(Self { scratch, target, name: name.map(str::to_owned), replaces })
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.scratch.path().join("new")
+    }
+
+    pub async fn publish(self) -> Result<()> {
+        let (new, target) = (self.root(), &self.target);
+        let mut folders = vec![new.clone()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(&folder)? {
+                let path = entry?.path();
+                if path.is_dir() {
+                    folders.push(path)
+                } else {
+                    sync(&path)?
+                }
+                exec::yield_now().await;
+            }
+            sync(&folder)?;
+        }
+        if self.replaces {
+            // Much time may have passed since the first look.
+            check_replaceable(target, self.name.as_deref())?;
+        }
+        let flags = if self.replaces { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+        match renameat_with(CWD, &new, CWD, target, flags) {
+            // Network file systems lack these flags. A plain rename never replaces a folder that holds anything.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if self.replaces => {
+                let old = self.scratch.path().join("old");
+                fs::rename(target, &old)?;
+                if let Err(cause) = fs::rename(&new, target) {
+                    if fs::rename(&old, target).is_err() {
+                        drop(self.scratch.keep());
+                    }
+                    return Err(cause.into());
+                }
+            }
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(&new, target)?,
+            renamed => renamed.map_err(io::Error::from)?,
+        }
+        sync(folder_of(target))
+    }
+}
+
+/// Checks that deleting `root` would lose the one array that is being replaced, and nothing else.
+fn check_replaceable(root: &Path, name: Option<&str>) -> Result<()> {
+    let top = Node::at(root)?;
+    ensure!(top.is_some(), AlreadyExists, "it exists and is not a Zarr store, so it is never replaced");
+    if let Some(Node::Group) = top {
+        let other = members(root)?.into_iter().find(|member| Some(member.as_str()) != name);
+        let shown = other.as_deref().unwrap_or_default();
+        ensure!(other.is_none(), AlreadyExists, "it is a group that holds {shown:?}, so it is not replaced");
+    }
+    let mut folders = vec![(root.to_owned(), matches!(top, Some(Node::Array)))];
+    while let Some((folder, is_in_array)) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            if entry.file_type()?.is_dir() {
+                let is_array = is_in_array || matches!(Node::at(&path)?, Some(Node::Array));
+                folders.push((path, is_array));
+            } else {
+                let is_ours = METADATA_FILES.contains(&&*name) || (is_in_array && place_of(&name).is_some());
+                ensure!(
+                    is_ours,
+                    AlreadyExists,
+                    "{} is no part of the store, so it is not replaced",
+                    path.display()
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! SciPy's sparse arrays, and NumPy's archives.
+
+use std::io::{Cursor, Write};
+
+use blocktensor::{AnyTensor, DType, Kind, Result, Scalar, block_on};
+use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
+use crate::support::*;
+
+type Member = (&'static str, Vec<u8>);
+
+fn zip(members: &[Member], method: CompressionMethod) -> Vec<u8> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        zip.start_file(format!("{name}.npy"), SimpleFileOptions::default().compression_method(method))
+            .unwrap();
+        zip.write_all(bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+fn array(name: &'static str, shape: &str, order: &str, values: &[i64]) -> Member {
+    let header = format!("{{'descr': '<i8', 'fortran_order': {order}, 'shape': {shape}}}");
+    (name, npy_with_header(&header, bytemuck::cast_slice(values)))
+}
+
+fn list(name: &'static str, values: &[i64]) -> Member {
+    array(name, &format!("({},)", values.len()), "False", values)
+}
+
+fn scipy(format: &str, shape: &[i64], members: &[Member]) -> Result<AnyTensor> {
+    let header = [("format", npy("|S3", "()", format.as_bytes())), list("shape", shape)];
+    read("a.npz", zip(&[&header, members].concat(), CompressionMethod::Deflated))
+}
+
+fn compressed(indptr: &[i64], indices: &[i64], data: &[i64]) -> Vec<Member> {
+    vec![list("indptr", indptr), list("indices", indices), list("data", data)]
+}
+
+#[test]
+fn every_scipy_layout_gives_the_same_matrix() {
+    let blocks = |order, data| {
+        vec![list("indptr", &[0, 2]), list("indices", &[1, 0]), array("data", "(2, 2, 2)", order, data)]
+    };
+    let diagonals = |order, data| vec![list("offsets", &[-1, 0, 2]), array("data", "(3, 4)", order, data)];
+    let listed = |order, coords| vec![array("coords", "(2, 4)", order, coords), list("data", &[1, 2, 3, 4])];
+    for (format, members) in [
+        ("csr", compressed(&[0, 2, 4], &[2, 0, 0, 3, 99], &[2, 1, 3, 4, 99])),
+        ("csc", compressed(&[0, 2, 2, 3, 4], &[0, 1, 0, 1], &[1, 3, 2, 4])),
+        (
+            "coo",
+            vec![
+                list("row", &[1, 0, 0, 1, 1]),
+                list("col", &[3, 0, 2, 0, 3]),
+                list("data", &[9, 1, 2, 3, -5]),
+            ],
+        ),
+        ("coo", listed("False", &[0, 0, 1, 1, 0, 2, 0, 3])),
+        ("coo", listed("True", &[0, 0, 0, 2, 1, 0, 1, 3])),
+        ("bsr", blocks("False", &[2, 0, 0, 4, 1, 0, 3, 0])),
+        ("bsr", blocks("True", &[2, 1, 0, 3, 0, 0, 4, 0])),
+        ("dia", diagonals("False", &[3, 9, 9, 9, 1, 0, 9, 9, 9, 9, 2, 4])),
+        ("dia", diagonals("True", &[3, 1, 9, 9, 0, 9, 9, 9, 2, 9, 9, 4])),
+    ] {
+        let tensor = scipy(format, &[2, 4], &members).unwrap();
+        assert_eq!(values::<i64>(&tensor), [1, 0, 2, 0, 3, 0, 0, 4], "{format}");
+        assert_eq!((tensor.schema().kind(), tensor.nonzeros()), (Kind::Sparse, 4));
+    }
+    assert_eq!(values::<i64>(&scipy("csr", &[3], &compressed(&[0, 1], &[2], &[5])).unwrap()), [0, 0, 5]);
+}
+
+#[test]
+fn a_shape_of_more_than_2_to_the_64_cells_goes_in_and_out() {
+    let members = [list("row", &[1 << 34]), list("col", &[7]), list("data", &[5])];
+    let (folder, tensor) = (Folder::new(), scipy("coo", &[1 << 35, 1 << 36], &members).unwrap());
+    folder.export(&tensor, "a.npz", |_| {}).unwrap();
+    assert_eq!(block_on(folder.import("a.npz", |_| {}).unwrap().get([1 << 34, 7])).unwrap(), Scalar::I64(5));
+    assert_refused(folder.export(&tensor, "a.npy", |_| {}), "only the nonzeros");
+}
+
+#[test]
+fn an_inconsistent_matrix_is_refused_with_its_cause() {
+    for (members, cause) in [
+        (compressed(&[0, 1], &[0], &[1]), "\"indptr\" has shape [2]"),
+        (compressed(&[1, 1, 1], &[0], &[1]), "starts with 1"),
+        (compressed(&[0, 1, 0], &[0], &[1]), "falls from 1 to 0"),
+        (compressed(&[0, 1, 2], &[0], &[1]), "\"indptr\" holds 2"),
+        (compressed(&[0, 1, 1], &[2], &[1]), "\"indices\" holds 2"),
+        (compressed(&[0, 1, 1], &[-1], &[1]), "\"indices\" holds -1"),
+        (compressed(&[0, 1, 1], &[0, 1], &[1]), "\"indices\" has shape [2]"),
+        (vec![list("data", &[1])], "\"indptr\": it is missing"),
+        (vec![array("data", "(1000000000000,)", "False", &[1])], "cut short"),
+    ] {
+        assert_refused(scipy("csr", &[2, 2], &members), cause);
+    }
+    assert_refused(scipy("bsr", &[2, 2], &compressed(&[0, 1], &[0], &[1])), "must have rank 3");
+    assert_refused(scipy("lil", &[2, 2], &[list("data", &[1])]), "\"lil\"");
+}
+
+#[test]
+fn a_name_picks_a_dense_array_even_where_it_must_be_read_out_of_order() {
+    let expected: Vec<i64> = (0..20 * 30 * 40).collect();
+    let members = [array("cube", "(20, 30, 40)", "False", &expected), ("notes", npy("|O", "()", b"pickle"))];
+    let file = zip(&members, CompressionMethod::Deflated);
+    assert_refused(read("a.npz", &file), r#""cube", "notes""#);
+    let tensor = read_with("a.npz", &file, |options| {
+        (options.name, options.options, options.tile) = (Some("cube".into()), tight(), Some(vec![4, 4, 4]));
+    });
+    assert_eq!(values::<i64>(&tensor.unwrap()), expected);
+}
+
+#[test]
+fn no_flipped_bit_gives_other_values() {
+    let (folder, tensor) = (Folder::new(), sample(Kind::Sparse, DType::U8, &[2, 2]));
+    folder.export(&tensor, "a.npz", |_| {}).unwrap();
+    let dense = zip(&[("a", npy("|u1", "(2, 2)", &bytes(&tensor)))], CompressionMethod::Stored);
+    for file in [std::fs::read(folder.path("a.npz")).unwrap(), dense] {
+        let mut refused = 0;
+        for at in 0..file.len() {
+            let mut damaged = file.clone();
+            damaged[at] ^= 1 << (at % 8);
+            match read("a.npz", damaged) {
+                Ok(found) => assert_eq!((found.shape(), bytes(&found)), (tensor.shape(), bytes(&tensor))),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > file.len() / 3);
+    }
+}
