@@ -1,6 +1,6 @@
 //! Reads the value of an entry as the tensor's type, and finds a type that holds a file's integers exactly.
 
-use std::sync::OnceLock;
+use std::{path::Path, sync::OnceLock};
 
 use futures::future::BoxFuture;
 
@@ -54,11 +54,14 @@ pub(in crate::formats) struct Choice {
     better: OnceLock<DType>,
 }
 
+/// One reading of a file, from its start.
+type Reading = for<'a> fn(&'a Path, &'a Import, &'a Choice) -> BoxFuture<'a, Result<NewTensor<Scalar>>>;
+
 /// Runs `read`, and runs it again with a wider type if it met an integer that its own guess could not hold.
 pub(in crate::formats) async fn with_fitting_type(
-    source: &std::path::Path,
+    source: &Path,
     import: &Import,
-    read: for<'a> fn(&'a std::path::Path, &'a Import, &'a Choice) -> BoxFuture<'a, Result<NewTensor<Scalar>>>,
+    read: Reading,
 ) -> Result<NewTensor<Scalar>> {
     let dtype = import.options.dtype;
     let mut choice = Choice { dtype, is_fixed: dtype.is_some(), better: OnceLock::new() };

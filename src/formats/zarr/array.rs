@@ -11,14 +11,18 @@ use std::{
 use parking_lot::Mutex;
 use rayon::{
     ThreadPool, ThreadPoolBuilder,
-    iter::{ParallelBridge, ParallelIterator},
+    iter::{IntoParallelIterator, ParallelBridge, ParallelIterator},
 };
 use zarrs::{
-    array::{Array, ArrayBytes, ArrayCreateError, ArrayShardedExt, ArraySubset, ChunkShape, CodecOptions},
+    array::{Array, ArrayBytes, ArrayCreateError, ChunkShape},
     plugin::ExtensionName,
 };
 
-use super::{TYPES, guarded, overlap, store::Folder};
+use super::{
+    TYPES, guarded, overlap,
+    shard::{Fault, Sharding},
+    store::Folder,
+};
 use crate::{
     Attributes, Shape,
     error::{Error, Result, ensure, err},
@@ -41,6 +45,8 @@ pub(super) struct Source {
     outer: Vec<u64>,
     /// What is decoded at once.
     pub inner: Vec<u64>,
+    /// Set if the chunks of a shard can be read one by one.
+    sharding: Option<Sharding>,
     /// zarrs would otherwise use rayon's global pool, which does not survive a `fork`.
     pool: ThreadPool,
 }
@@ -83,17 +89,15 @@ impl Source {
                         .map_err(|cause| err!(InvalidInput, "{cause}"))?,
                 ),
             };
-            let inner = array
-                .effective_subchunk_shape()
-                .filter(|_| array.is_exclusively_sharded() && shape.size() > 0);
-            let inner = inner.map_or_else(|| outer.clone(), sides);
+            let sharding = Sharding::of(&array, &outer);
+            let inner = sharding.as_ref().map_or(&outer, |sharding| &sharding.chunk).clone();
             let bytes = size(&inner).saturating_mul(dtype.width() as u128);
             ensure!(
                 bytes <= MAX_CHUNK_BYTES,
                 LimitExceeded,
                 "its chunks of {inner:?} take more than 2 GiB each"
             );
-            let is_indexable = inner.len() == outer.len() && size(&outer) / size(&inner) <= MAX_SHARD_CHUNKS;
+            let is_indexable = size(&outer) / size(&inner) <= MAX_SHARD_CHUNKS;
             ensure!(
                 is_indexable,
                 LimitExceeded,
@@ -107,7 +111,7 @@ impl Source {
             let pool =
                 ThreadPoolBuilder::new().num_threads(threads).build().map_err(|cause| err!(Io, "{cause}"))?;
             let layout = Raw { dtype, shape, is_column_major: false, is_big_endian: false };
-            Ok(Self { array, layout, outer, inner, pool })
+            Ok(Self { array, layout, outer, inner, sharding, pool })
         })
     }
 
@@ -167,48 +171,44 @@ impl Source {
 
     /// Reads a box, in row-major order, decoding its chunks on all cores.
     pub fn read(&self, region: &[Range<u64>], out: &mut [u8]) -> Result<()> {
-        let (out, width) = (Mutex::new(out), self.layout.dtype.width());
-        let copy = |place: Vec<u64>| {
-            let whole = boxes::region_at(&vec![u64::MAX; place.len()], &self.outer, &place);
-            let part = overlap::intersection(&whole, region);
-            let (held, bytes) = self.decode(&place, &whole, &part).map_err(|cause| {
-                err!(InvalidInput, "chunk {} cannot be read: {cause}", self.array.chunk_key(&place))
-            })?;
-            match bytes {
-                Some(bytes) => overlap::copy(&part, (&held, &bytes), (region, &mut out.lock()), width),
-                None => {
-                    let fill = self.array.fill_value().as_ne_bytes().repeat(boxes::volume(&part));
-                    overlap::copy(&part, (&part, &fill), (region, &mut out.lock()), width);
-                }
-            }
-            Ok(())
+        let out = Mutex::new(out);
+        let copy = |file: Vec<u64>| {
+            self.copy_file(&file, region, &out).map_err(|cause| {
+                err!(InvalidInput, "chunk {} cannot be read: {cause}", self.array.chunk_key(&file))
+            })
         };
         guarded(|| {
             self.pool.install(|| overlap::touched(region, &self.outer).par_bridge().try_for_each(copy))
         })
     }
 
-    /// Decodes at least `part` of the file that spans `whole`, and tells which box that gave.
-    fn decode(
-        &self,
-        place: &[u64],
-        whole: &Region,
-        part: &Region,
-    ) -> Result<(Region, Option<Vec<u8>>), Box<dyn std::error::Error>> {
-        let fixed = |bytes: ArrayBytes<'_>| bytes.into_fixed().map(std::borrow::Cow::into_owned);
-        let (held, bytes) = if self.inner == self.outer && !self.array.is_exclusively_sharded() {
-            // Only decoding all of a chunk checks its length and its checksum.
-            (whole, self.array.retrieve_chunk_if_exists::<ArrayBytes<'_>>(place)?.map(fixed).transpose()?)
-        } else {
-            let subset = ArraySubset::new_with_ranges(&overlap::relative(part, whole));
-            let shard = self.array.partial_decoder(place)?;
-            (part, Some(fixed(shard.partial_decode(&subset, &CodecOptions::default())?)?))
+    /// Copies what one file holds of a box. Each chunk is decoded whole, which checks its length and checksum.
+    fn copy_file(&self, file: &[u64], region: &[Range<u64>], out: &Mutex<&mut [u8]>) -> Result<(), Fault> {
+        let (array, key, width) = (&self.array, self.array.chunk_key(file), self.layout.dtype.width());
+        let unbounded = vec![u64::MAX; file.len()];
+        let index = match &self.sharding {
+            Some(sharding) => sharding.index(array, &key)?,
+            None => Vec::new(),
         };
-        if bytes.as_ref().is_some_and(|bytes| bytes.len() != boxes::volume(held) * self.layout.dtype.width())
-        {
-            return Err("it has the wrong length".into());
-        }
-        Ok((held.clone(), bytes))
+        let copy = |place: Vec<u64>| -> Result<(), Fault> {
+            let whole = boxes::region_at(&unbounded, &self.inner, &place);
+            let part = overlap::intersection(&whole, region);
+            let decoded = match &self.sharding {
+                Some(sharding) => sharding.decode(array, &key, &index, &place)?,
+                None => array.retrieve_chunk_if_exists::<ArrayBytes<'static>>(&place)?,
+            };
+            let (held, bytes) = match decoded {
+                Some(decoded) => (&whole, decoded.into_fixed()?.into_owned()),
+                None => (&part, array.fill_value().as_ne_bytes().repeat(boxes::volume(&part))),
+            };
+            if bytes.len() != boxes::volume(held) * width {
+                return Err("it has the wrong length".into());
+            }
+            overlap::copy(&part, (held, &bytes), (region, &mut out.lock()), width);
+            Ok(())
+        };
+        let wanted = overlap::intersection(&boxes::region_at(&unbounded, &self.outer, file), region);
+        overlap::touched(&wanted, &self.inner).collect::<Vec<_>>().into_par_iter().try_for_each(copy)
     }
 }
 

@@ -4,6 +4,7 @@ mod array;
 mod node;
 mod overlap;
 mod read;
+mod shard;
 mod staging;
 mod store;
 mod write;

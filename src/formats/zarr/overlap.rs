@@ -16,7 +16,7 @@ pub(super) fn intersection(a: &[Range<u64>], b: &[Range<u64>]) -> Region {
 }
 
 /// A box, counted from the corner of one that contains it.
-pub(super) fn relative(part: &[Range<u64>], whole: &[Range<u64>]) -> Region {
+fn relative(part: &[Range<u64>], whole: &[Range<u64>]) -> Region {
     part.iter().zip(whole).map(|(part, whole)| part.start - whole.start..part.end - whole.start).collect()
 }
 
