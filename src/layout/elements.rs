@@ -166,27 +166,24 @@ impl Elements {
         let Some(mut last) = self.positions.windows(2).position(|pair| pair[0] == pair[1]) else {
             return Ok(());
         };
-        let (dtype, width) = (layout.dtype(), self.width);
-        for index in last + 1..self.len() {
-            let position = self.positions[index];
-            if position != self.positions[last] {
-                last += 1;
-                self.positions[last] = position;
-            } else if rule != Duplicates::Last {
+        let dtype = layout.dtype();
+        with_width!(self.width, W => {
+            let values = self.values.as_chunks_mut::<W>().0;
+            for index in last + 1..values.len() {
+                let (position, value) = (self.positions[index], values[index]);
                 let coord = || layout.coord(position);
-                ensure!(
-                    rule == Duplicates::Sum,
-                    InvalidInput,
-                    "coordinate {} is given more than once",
-                    coord()
-                );
-                let (before, after) = self.values.split_at_mut(index * width);
-                let fits = dtype.add(&mut before[last * width..][..width], &after[..width]);
-                ensure!(fits, InvalidInput, "the sum of the values given for {} overflows {dtype}", coord());
-                continue;
+                if position != self.positions[last] {
+                    last += 1;
+                    (self.positions[last], values[last]) = (position, value);
+                } else if rule == Duplicates::Last {
+                    values[last] = value;
+                } else {
+                    ensure!(rule == Duplicates::Sum, InvalidInput, "coordinate {} is given more than once", coord());
+                    let fits = dtype.add(&mut values[last], &value);
+                    ensure!(fits, InvalidInput, "the sum of the values given for {} overflows {dtype}", coord());
+                }
             }
-            self.values.copy_within(index * width..(index + 1) * width, last * width);
-        }
+        });
         self.truncate(last + 1);
         Ok(())
     }

@@ -79,7 +79,9 @@ impl Nonzeros {
         let mut batch = Elements::new(width);
         match &mut self.way {
             Way::Direct(scan) => {
-                scan.next_elements().await?.into_iter().for_each(|block| batch.append(block));
+                let blocks = scan.next_elements().await?;
+                batch = Elements::with_capacity(width, blocks.iter().map(Elements::len).sum());
+                blocks.iter().for_each(|block| batch.extend(block, 0..block.len()));
                 scan.region.place(layout, &mut batch);
             }
             Way::Filtered { slabs, slab, used, offset } => {
@@ -131,5 +133,5 @@ async fn sort(scan: &mut Scan) -> Result<Merge> {
             pace.tick().await;
         }
     }
-    sorter.finish().await
+    Ok(sorter.finish().await?.into_merge())
 }

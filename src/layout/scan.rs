@@ -12,6 +12,9 @@ use crate::{
 /// The elements in the first batch. A small read ends with it, and it is quick enough for any thread.
 const FIRST_BATCH: u64 = 1 << 15;
 
+/// Larger batches gain nothing from a disk, and would each take fresh pages of memory.
+const LOCAL_BATCH: u64 = 1 << 16;
+
 /// Where each batch costs a round trip, one this large takes little longer.
 const FIRST_REMOTE_BATCH: u64 = 1 << 19;
 
@@ -69,6 +72,7 @@ impl Scan {
         let most = Elements::fitting(store.budget().batch_bytes(), layout.width()) as u64;
         let (growth, block_size) =
             (if store.is_remote() { 64 } else { 4 }, layout.schema().block_size() as u64);
+        let most = if store.is_remote() { most } else { most.min(LOCAL_BATCH) };
         self.batch = (self.batch * growth).max(self.first_batch()).min(most);
         let (mut entries, mut elements) = (Vec::new(), 0);
         while elements < self.batch

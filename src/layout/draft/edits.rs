@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use crate::{
     error::Result,
-    layout::{Duplicates, Elements, Layout, Merge, elements::Disorder, runs::Runs},
+    layout::{
+        Duplicates, Elements, Layout, Merge,
+        elements::Disorder,
+        runs::{Runs, Sorted},
+    },
     schema::MAX_WIDTH,
     store::{Entry, Reservation, Store, Writer},
 };
@@ -57,6 +61,14 @@ impl Edits {
             self.set(position, padded);
         }
         if self.is_over() { self.pack_recent().await } else { Ok(()) }
+    }
+
+    pub async fn put_sorted(&mut self, sorted: Sorted) -> Result<()> {
+        if !sorted.few.is_empty() {
+            return self.put(sorted.few).await;
+        }
+        self.pack_recent().await?;
+        sorted.merge_into(&mut self.runs).await
     }
 
     pub async fn pack_recent(&mut self) -> Result<()> {

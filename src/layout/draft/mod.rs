@@ -24,7 +24,7 @@ pub(crate) use conflict::Overlap;
 use edits::Edits;
 pub(crate) use saved::SavedDraft;
 
-use super::{Elements, Layout, Merge, Region, Strided};
+use super::{Elements, Layout, Region, Strided, runs::Sorted};
 use crate::{
     error::{Result, ensure},
     exec::Pace,
@@ -119,13 +119,8 @@ impl Draft {
     }
 
     /// Like [`Self::put`], for all that comes out of a sort.
-    pub async fn put_sorted(&mut self, mut sorted: Merge) -> Result<()> {
-        let mut pace = Pace::default();
-        while let Some(batch) = sorted.next_at_least(1 << 15).await? {
-            self.edits.put(batch).await?;
-            pace.tick().await;
-        }
-        Ok(())
+    pub async fn put_sorted(&mut self, sorted: Sorted) -> Result<()> {
+        self.edits.put_sorted(sorted).await
     }
 
     /// Checks, without changing anything, that [`Self::write`] can take these arguments.

@@ -8,7 +8,7 @@ use std::{ops::Range, sync::Arc};
 
 use chunk::{Chunk, Scratch};
 pub(crate) use merge::Merge;
-pub(crate) use sorter::Sorter;
+pub(crate) use sorter::{Sorted, Sorter};
 
 use super::{Duplicates, Elements, Layout};
 use crate::{

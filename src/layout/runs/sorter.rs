@@ -1,14 +1,17 @@
 //! Sorts more elements than fit in memory.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use super::{Chunk, Merge, Runs};
+use super::{Chunk, Merge, Runs, chunk};
 use crate::{
     error::Result,
     exec,
     layout::{Duplicates, Elements, Layout, elements::Disorder},
     store::Store,
 };
+
+/// About how many chunks one thread merges at a time.
+const SHARE_CHUNKS: usize = 128;
 
 /// Fills one buffer for each core, then sorts and packs them all at once. Use it on a worker.
 pub(crate) struct Sorter {
@@ -69,8 +72,8 @@ impl Sorter {
         Ok(())
     }
 
-    /// All the elements, in order and combined by the rule.
-    pub async fn finish(mut self) -> Result<Merge> {
+    /// Ends the input.
+    pub async fn finish(mut self) -> Result<Sorted> {
         let mut few = Elements::new(self.runs.layout.width());
         if self.current == 0 && self.runs.is_empty() {
             few = self.buffer().take();
@@ -78,6 +81,46 @@ impl Sorter {
             few.combine(self.runs.rule, &*self.runs.layout)?;
         }
         self.make_runs().await?;
-        Ok(self.runs.merge(0..u128::MAX, few))
+        Ok(Sorted { runs: self.runs, few })
+    }
+}
+
+/// All that a sorter was given: as runs, or, if it never filled a buffer, as one batch.
+pub(crate) struct Sorted {
+    runs: Runs,
+    pub(in crate::layout) few: Elements,
+}
+
+impl Sorted {
+    /// The elements in order, combined by the rule.
+    pub fn into_merge(self) -> Merge {
+        self.runs.merge(0..u128::MAX, self.few)
+    }
+
+    /// Merges the runs into one run of `target`, a range of positions to each core.
+    pub(in crate::layout) async fn merge_into(&self, target: &mut Runs) -> Result<()> {
+        let runs = &self.runs;
+        let mut starts: Vec<_> =
+            runs.runs.iter().flat_map(|run| &run.chunks).map(|chunk| chunk.first).collect();
+        starts.sort_unstable();
+        // Each range decodes again one chunk of every run, so it is made long beside their number.
+        let mut edges: Vec<_> =
+            starts.into_iter().step_by(SHARE_CHUNKS.max(4 * runs.runs.len())).chain([u128::MAX]).collect();
+        edges.dedup();
+        let ranges: Vec<_> = edges.windows(2).map(|pair| pair[0]..pair[1]).collect();
+        let pack = async |range: Range<u128>| {
+            let (mut merge, mut chunks) = (runs.merge(range, Elements::new(runs.layout.width())), Vec::new());
+            while let Some(batch) = merge.next_at_least(4 * chunk::ELEMENTS).await? {
+                chunks.extend(Chunk::pack(runs.layout.dtype(), &batch));
+            }
+            Ok(chunks)
+        };
+        for ranges in ranges.chunks(exec::lanes()) {
+            for chunks in exec::parallel(ranges.iter().cloned().map(pack).collect()).await? {
+                target.push_chunks(chunks).await?;
+            }
+            exec::yield_now().await;
+        }
+        Ok(())
     }
 }

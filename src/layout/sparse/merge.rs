@@ -5,10 +5,13 @@ use std::{ops::Range, sync::Arc};
 use super::{Sparse, fingerprint};
 use crate::{
     error::Result,
-    exec::Pace,
+    exec::{self, Pace},
     layout::{Elements, Layout, Merge, packed},
     store::{Cursor, Editor, Entry, Store, Tree, Writer},
 };
+
+/// Fewer elements than this are not worth another thread.
+const SHARE: usize = 1 << 15;
 
 pub(super) async fn merge(layout: &Sparse, writer: &mut Writer, tree: Tree, edits: Merge) -> Result<Tree> {
     let (store, width) = (Arc::clone(writer.store()), layout.schema.dtype().width());
@@ -99,14 +102,17 @@ impl Merger<'_> {
         // Elements that are already waiting draw this block in, changed or not.
         let (mut changed, mut used, mut pace) = (!self.pending.is_empty(), 0, Pace::default());
         let mut to_remove = host;
+        let round = Elements::fitting(store.budget().batch_bytes(), old.width).min(4 * SHARE * exec::lanes());
         while let Some(range) = edits.take_before(store, end).await? {
             changed |= self.interleave(&old, &mut used, &edits.batch, range);
             if changed {
                 if let Some(host) = to_remove.take() {
                     self.editor.remove(self.writer, host.keys()).await?;
                 }
-                self.write_blocks(self.pending.len().saturating_sub(block_size) / block_size, block_size)
-                    .await?;
+                if self.pending.len() >= round {
+                    self.write_blocks(self.pending.len().saturating_sub(block_size) / block_size, block_size)
+                        .await?;
+                }
             }
             pace.tick().await;
         }
@@ -185,13 +191,23 @@ impl Merger<'_> {
     async fn write_blocks(&mut self, count: usize, size: usize) -> Result<()> {
         let (schema, pending) = (&self.layout.schema, &self.pending);
         let end = pending.len().min(count * size);
-        for start in (0..end).step_by(size) {
-            let range = start..end.min(start + size);
-            let block = packed::pack(schema.dtype(), pending, range.clone());
+        let ranges: Vec<_> = (0..end).step_by(size).map(|start| start..end.min(start + size)).collect();
+        let pack = async |ranges: &[Range<usize>]| {
+            let block = |range: &Range<usize>| {
+                (packed::pack(schema.dtype(), pending, range.clone()), fingerprint(pending, range.clone()))
+            };
+            Ok(ranges.iter().map(block).collect::<Vec<_>>())
+        };
+        let share = count.div_ceil(exec::lanes().min(end / SHARE).max(1)).max(1);
+        let blocks = exec::parallel(ranges.chunks(share).map(pack).collect()).await?;
+        for (range, (block, fingerprint)) in
+            ranges.into_iter().zip(blocks.into_iter().flatten().collect::<Vec<_>>())
+        {
             let pointer = self.writer.block(&block, schema.compression(), 1).await?;
-            let keys = pending.positions[start]..pending.positions[range.end - 1] + 1;
-            let entry = Entry::block(keys, pointer, range.len() as u64, fingerprint(pending, range));
-            self.editor.insert(self.writer, entry).await?;
+            let keys = pending.positions[range.start]..pending.positions[range.end - 1] + 1;
+            self.editor
+                .insert(self.writer, Entry::block(keys, pointer, range.len() as u64, fingerprint))
+                .await?;
         }
         self.pending.drop_front(end);
         Ok(())
