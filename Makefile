@@ -61,6 +61,13 @@ lint-python: .venv/ready
 bench:
 	cargo bench --locked --bench report
 
+# Measures the Python package beside TensorStore, Zarr, TileDB and HDF5. ARGS=--help lists the options.
+.PHONY: bench-peers
+bench-peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --disable-pip-version-check -r benches/peers/requirements.txt ./python
+	.venv-peers/bin/python benches/peers/compare.py --dir target $(ARGS)
+
 # Runs the crash simulator for far longer than `make test` does. CRASH_SEED picks the first seed.
 CRASHES ?= 200000
 soak:

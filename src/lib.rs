@@ -1,4 +1,30 @@
 //! An async, transactional storage engine for dense and sparse tensors larger than memory.
+//!
+//! | to | use |
+//! | --- | --- |
+//! | create or open a tensor | [`DenseTensor`], [`SparseTensor`] or [`AnyTensor`], which have the methods of [`Tensor`] |
+//! | choose its blocks, its place and its memory | [`Schema`], [`Location`], [`Options`] and [`Budget`] |
+//! | select a part of it, lazily | [`View`] and [`s!`] |
+//! | read one version, or write many things at once | [`Snapshot`] and [`Transaction`] |
+//! | write from many processes and commit once | [`Session`] and [`ChangeSet`] |
+//! | send it to another machine | [`wire`] |
+//! | put it inside a database | [`host`] |
+//! | train on it | [`loader`] |
+//! | call all this from code that is not async | [`block_on`] |
+//!
+//! Every write is durable when it returns, and every read is checked against a checksum. Futures and streams are
+//! `Send`, and run on either of tokio's runtimes.
+//!
+//! No feature is on by default.
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `formats` | import and export of npy, npz, Matrix Market, FROSTT and safetensors files |
+//! | `zarr` | the same for Zarr v2 and v3 |
+//! | `zstd` | compressed blocks |
+//! | `object-store` | `s3://`, `gs://` and `az://` locations |
+//! | `testing` | a simulated disk, for a host's own crash tests |
+//! | `cli` | the `blocktensor` command |
 #![forbid(unsafe_code)]
 
 mod error;
@@ -32,3 +58,7 @@ pub use tensor::{
     Transaction, View,
 };
 pub use transform::{Index, Transform};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

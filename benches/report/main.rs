@@ -5,6 +5,7 @@
 
 mod dense;
 mod sparse;
+mod streams;
 mod table;
 
 use table::{Outcome, Table};
@@ -14,5 +15,6 @@ async fn main() -> Outcome {
     let mut table = Table::new(std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     dense::measure(&mut table, folder.path()).await?;
-    sparse::measure(&mut table, folder.path()).await
+    sparse::measure(&mut table, folder.path()).await?;
+    streams::measure(&mut table, folder.path()).await
 }

@@ -11,7 +11,7 @@ use pyo3::{
 
 use crate::{Object, fork::PerProcess};
 
-const OPEN_FILES: usize = 64;
+const OPEN_FILES: usize = 128;
 
 /// Limits on memory, in bytes, and on open files. Tensors that are opened with one budget share it.
 #[pyclass(frozen, module = "blocktensor")]

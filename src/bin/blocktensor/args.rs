@@ -180,7 +180,7 @@ where
 
 /// Reads a size such as `512MiB` as a budget.
 pub fn budget(text: &str) -> Result<Budget, String> {
-    const OPEN_FILES: usize = 64;
+    const OPEN_FILES: usize = 128;
     let bytes =
         parse_size::parse_size(text).map_err(|cause| format!("{cause}; expected a size such as 2GiB"))?;
     // Nearly always a number whose unit was forgotten.
