@@ -13,7 +13,7 @@ fn a_tensor_comes_back_equal_from_every_format() {
     let shell = Shell::new();
     shell.dense("t", &[3, 4], (1..=12).map(|index| f64::from(index) / 7.0));
     let hash = |name: &str| shell.json(&format!("info {name} --content-hash"))["content_hash"].clone();
-    for extension in ["npy", "mtx", "mtx.gz"] {
+    for extension in ["npy", "mtx", "mtx.gz", "npz", "tns", "safetensors", "zarr"] {
         assert_eq!(shell.ok(&format!("export t out.{extension}")), "");
         assert_eq!(shell.ok(&format!("import out.{extension} from-{extension}")), "");
         assert_eq!(hash(&format!("from-{extension}")), hash("t"), "{extension}");
@@ -49,6 +49,21 @@ fn a_malformed_file_names_its_line_and_leaves_no_tensor() {
     shell.fails("import absent.npy t", 1, "absent.npy");
     shell.fails("import s3://bucket/a.npy t", 2, "local path");
     assert_eq!(shell.list("."), ["a.mtx"]);
+}
+
+#[test]
+fn flags_tell_what_a_file_does_not() {
+    let shell = Shell::new();
+    shell.write("events", "0 1 2\n");
+    shell.fails("import events t", 1, "--format");
+    shell.fails("import events t --format tns", 1, "--index-base");
+    shell.ok("import events t --format tns --index-base 0 --shape 2,3 --dtype u8");
+    assert_eq!(shell.ok("show t"), "[[0 2 0]\n [0 0 0]]");
+
+    shell.ok("export t weights --format safetensors --name w --dtype f16");
+    shell.fails("import weights w --format safetensors --name other", 1, "\"w\"");
+    shell.ok("import weights w --format safetensors --name w");
+    assert_eq!(shell.json("info w")["dtype"], "f16");
 }
 
 #[test]
