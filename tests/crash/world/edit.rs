@@ -7,7 +7,7 @@ use blocktensor::{
     ndarray::Array2, wire,
 };
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::LocalBoxFuture, stream};
 
 use super::{Dice, options};
 
@@ -164,7 +164,15 @@ impl Edit {
         }
     }
 
-    pub async fn write_in(&self, txn: &mut Transaction<i32>) -> Result<()> {
+    pub fn write_in<'a>(&'a self, txn: &'a mut Transaction<i32>) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.buffer_in(txn))
+    }
+
+    pub fn write_alone<'a>(&'a self, tensor: &'a Tensor<i32>) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.commit_to(tensor))
+    }
+
+    async fn buffer_in(&self, txn: &mut Transaction<i32>) -> Result<()> {
         match self {
             Self::Set(coord, value) => txn.set(coord, *value).await,
             Self::Points(coords, values) => txn.set_points(coords, values).await,
@@ -181,7 +189,7 @@ impl Edit {
         }
     }
 
-    pub async fn write_alone(&self, tensor: &Tensor<i32>) -> Result<()> {
+    async fn commit_to(&self, tensor: &Tensor<i32>) -> Result<()> {
         match self {
             Self::Set(coord, value) => tensor.set(coord, *value).await,
             Self::Points(coords, values) => tensor.set_points(coords, values).await,

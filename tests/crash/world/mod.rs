@@ -19,6 +19,7 @@ use blocktensor::{
 };
 pub use dice::Dice;
 pub use edit::{Content, Edit};
+use futures::future::LocalBoxFuture;
 pub use model::Model;
 
 /// An error says which promise was broken.
@@ -115,7 +116,17 @@ impl World {
     }
 
     /// Has process `who` do something, and checks what comes of it. Returns whether the trouble struck.
-    pub async fn act(&mut self, who: usize, kind: Kind, trouble: Option<Trouble>) -> Verdict<bool> {
+    pub fn act(
+        &mut self,
+        who: usize,
+        kind: Kind,
+        trouble: Option<Trouble>,
+    ) -> LocalBoxFuture<'_, Verdict<bool>> {
+        // A debug build keeps a copy of each awaited future on the stack, and these are large.
+        Box::pin(self.act_and_check(who, kind, trouble))
+    }
+
+    async fn act_and_check(&mut self, who: usize, kind: Kind, trouble: Option<Trouble>) -> Verdict<bool> {
         let (mut process, earlier_fault) = match self.processes[who].take() {
             Some(running) => running,
             None => (Process::new(self.open().await?), None),

@@ -3,12 +3,17 @@
 use std::{fmt::Write, mem};
 
 use blocktensor::testing::Fault;
+use futures::future::LocalBoxFuture;
 
 use super::{Content, Verdict, World, require};
 
 impl World {
     /// Opens the tensor afresh. It must be sound, and in a state that the model allows.
-    pub async fn recover(&mut self, fault: Option<Fault>) -> Verdict {
+    pub fn recover(&mut self, fault: Option<Fault>) -> LocalBoxFuture<'_, Verdict> {
+        Box::pin(self.reopen_and_check(fault))
+    }
+
+    async fn reopen_and_check(&mut self, fault: Option<Fault>) -> Verdict {
         let mut lost_power = fault == Some(Fault::PowerCut);
         if lost_power || fault == Some(Fault::Kill) {
             self.processes = [None, None];
