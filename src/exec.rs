@@ -16,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::future::{Either, select};
+use futures::future::{BoxFuture, Either, select};
 use tokio::{runtime::Handle, sync::oneshot, task::coop::unconstrained};
 
 use crate::error::{Result, err};
@@ -100,16 +100,21 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 /// Runs `job` on a worker. Dropping this future stops the job the next time that it yields.
-pub(crate) async fn offload<T: Send + 'static>(
+pub(crate) fn offload<T: Send + 'static>(
     job: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
+) -> impl Future<Output = Result<T>> + Send {
+    // Boxed at once, or every future that awaits this one would carry the job's tens of kilobytes.
+    offload_boxed(Box::pin(job))
+}
+
+async fn offload_boxed<T: Send + 'static>(job: BoxFuture<'static, Result<T>>) -> Result<T> {
     if on_worker() {
         return job.await;
     }
     let (mut reply, outcome) = oneshot::channel();
     detach(move || {
         let finished = block_on(async {
-            match select(pin!(reply.closed()), pin!(job)).await {
+            match select(pin!(reply.closed()), job).await {
                 Either::Left(_) => None,
                 Either::Right((result, _)) => Some(result),
             }
