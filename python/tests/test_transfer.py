@@ -17,7 +17,7 @@ def t(path, sparse):
     return bt.from_array(path, MATRIX, sparse=sparse)
 
 
-@pytest.mark.parametrize("format", ["npy", "mtx"])
+@pytest.mark.parametrize("format", ["npy", "mtx", "npz", "safetensors", "zarr"])
 def test_a_view_survives_export_and_import(t, tmp_path, new_path, format):
     t.T.export(tmp_path / "data", format=format)
     copy = bt.import_file(tmp_path / "data", new_path(), "float64", format=format)
