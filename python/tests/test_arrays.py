@@ -236,5 +236,6 @@ def test_numpy_is_the_only_library_that_is_needed(path):
 def test_the_stubs_name_all_that_the_native_module_has():
     stubs = ast.parse(Path(bt.__file__).with_name("_native.pyi").read_text())
     for stub in (node for node in stubs.body if isinstance(node, ast.ClassDef)):
-        stubbed = {method.name for method in stub.body if not method.name.startswith("__")}
+        names = (member.target.id if isinstance(member, ast.AnnAssign) else member.name for member in stub.body)
+        stubbed = {name for name in names if not name.startswith("__")}
         assert stubbed == {name for name in vars(getattr(bt._native, stub.name)) if not name.startswith("__")}
