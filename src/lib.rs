@@ -27,6 +27,7 @@
 //! | `cli` | the `blocktensor` command |
 #![forbid(unsafe_code)]
 
+mod buffer;
 mod error;
 mod exec;
 #[cfg(feature = "formats")]
@@ -43,6 +44,7 @@ pub mod testing;
 mod transform;
 pub mod wire;
 
+pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};
 pub use exec::block_on;
 pub use half::{bf16, f16};

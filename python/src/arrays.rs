@@ -4,9 +4,9 @@
 //! this module calls NumPy's C API, and holds all of the crate's `unsafe`.
 #![expect(unsafe_code, reason = "NumPy's C API")]
 
-use std::{ffi::c_int, ptr, slice};
+use std::{ffi::c_int, ops::DerefMut, ptr, slice};
 
-use blocktensor::{Coo, DType, Scalar, loader::DenseRows};
+use blocktensor::{Buffer, Coo, DType, Scalar, loader::DenseRows};
 use numpy::{
     PY_ARRAY_API, PyArrayDescrMethods,
     npyffi::{self, NPY_ARRAY_CARRAY, NpyTypes, npy_intp},
@@ -68,16 +68,21 @@ pub fn coo<'py>(py: Python<'py>, coo: Coo<Scalar>, shape: &[u64]) -> PyResult<(O
 }
 
 /// A C-ordered array that takes over the buffer.
-pub fn adopt<const RANK: usize>(
+pub fn adopt<const RANK: usize, T>(
     py: Python<'_>,
     dtype: DType,
     shape: [usize; RANK],
-    mut words: Vec<u64>,
+    mut buffer: impl OnHeap<T>,
 ) -> PyResult<Object<'_>> {
-    assert!(shape.iter().product::<usize>() * dtype.width() <= size_of_val(&*words), "the buffer is short");
-    // SAFETY: words are aligned for every type, there are enough, and moving a vector does not move them.
-    unsafe { owned_by(py, dtype, &mut shape.map(|len| len as npy_intp), words.as_mut_ptr().cast(), words) }
+    assert!(shape.iter().product::<usize>() * dtype.width() <= size_of_val(&*buffer), "the buffer is short");
+    // SAFETY: there are enough bytes, and `OnHeap` promises the rest.
+    unsafe { owned_by(py, dtype, &mut shape.map(|len| len as npy_intp), buffer.as_mut_ptr().cast(), buffer) }
 }
+
+/// Plain numbers that are aligned for every element type, and do not move with their owner.
+pub trait OnHeap<T>: DerefMut<Target = [T]> + Send + 'static {}
+impl OnHeap<u64> for Vec<u64> {}
+impl OnHeap<u8> for Buffer {}
 
 /// An array that takes over a batch's rows, so that their memory goes back to the loader when it is freed.
 pub fn rows(py: Python<'_>, mut rows: DenseRows) -> PyResult<Object<'_>> {

@@ -1,47 +1,49 @@
 //! Nonzeros as coordinate columns: all the first indices, then all the second ones, and so on.
 
-use super::{Elements, Layout, Nonzeros, nonzeros::Way};
+use super::{Elements, Nonzeros, Source, nonzeros::Way};
 use crate::{
+    buffer::Buffer,
     error::{Result, err},
     exec,
     schema::{Dims, Shape},
-    store::Entry,
+    store::{Entry, Reuse},
 };
 
 /// Fewer elements than this are not worth another thread.
-const SHARE: usize = 1 << 16;
+const LEAST_SHARE: usize = 1 << 16;
+
+/// A thread gets about this many elements at most in one round, which cannot be cancelled.
+const MOST_SHARE: usize = 1 << 23;
 
 /// Finished columns.
 #[derive(Clone)]
 pub(crate) struct Coordinates {
     pub count: usize,
-    /// One run of `count` indices for each axis.
-    pub indices: Vec<u64>,
-    /// The values' bytes, in words so that they are aligned for any element type.
-    pub values: Vec<u64>,
+    /// One run of `count` indices for each axis, as `u64`.
+    pub indices: Buffer,
+    pub values: Buffer,
 }
 
 impl Coordinates {
     pub fn zeroed(rank: usize, count: usize, width: usize) -> Result<Self> {
-        let words = |len: Option<usize>| len.and_then(|len| bytemuck::allocation::try_zeroed_vec(len).ok());
-        let arrays =
-            words(count.checked_mul(rank)).zip(words(count.checked_mul(width).map(|len| len.div_ceil(8))));
-        let (indices, values) =
-            arrays.ok_or_else(|| err!(LimitExceeded, "{count} nonzeros cannot fit in memory"))?;
-        Ok(Self { count, indices, values })
+        let column = |width: usize| {
+            let buffer = count.checked_mul(width).and_then(Buffer::zeroed);
+            buffer.ok_or_else(|| err!(LimitExceeded, "{count} nonzeros cannot fit in memory"))
+        };
+        Ok(Self { count, indices: column(rank * size_of::<u64>())?, values: column(width)? })
     }
 
     /// The columns of ascending row-major offsets in `shape`.
     pub fn of(shape: &Shape, elements: &Elements) -> Result<Self> {
         let mut columns = Self::zeroed(shape.rank(), elements.len(), elements.width)?;
-        columns.blanks(shape.rank(), elements.width).fill(shape, elements, 0);
+        columns.blanks(shape.rank()).fill(shape, elements, 0);
         Ok(columns)
     }
 
-    fn blanks(&mut self, rank: usize, width: usize) -> Blanks<'_> {
-        let mut rest = self.indices.as_mut_slice();
+    fn blanks(&mut self, rank: usize) -> Blanks<'_> {
+        let mut rest: &mut [u64] = bytemuck::cast_slice_mut(&mut self.indices);
         let columns = (0..rank).map(|_| rest.split_off_mut(..self.count).unwrap_or_default()).collect();
-        Blanks { columns, values: &mut bytemuck::cast_slice_mut(&mut self.values)[..self.count * width] }
+        Blanks { columns, values: &mut self.values }
     }
 }
 
@@ -87,15 +89,15 @@ impl<'a> Blanks<'a> {
 enum Piece {
     /// Offsets in the view.
     Plain(Elements),
-    /// A block that lies wholly in the view. It stays packed, ten times smaller, until its place is known.
-    Packed(Entry, Vec<u8>),
+    /// A block that lies wholly in the view. The index tells its length, so it is read once its place is known.
+    Unread(Entry),
 }
 
 impl Piece {
     fn len(&self) -> usize {
         match self {
             Self::Plain(elements) => elements.len(),
-            Self::Packed(entry, _) => entry.summary.nonzeros as usize,
+            Self::Unread(entry) => entry.summary.nonzeros as usize,
         }
     }
 }
@@ -125,25 +127,34 @@ impl Columns {
             self.pieces.push(Piece::Plain(self.nonzeros.next().await?));
             return Ok(());
         };
-        let entries = scan.next_entries().await?;
-        let (layout, region, first) = (&*scan.source.layout, &*scan.region, self.pieces.len());
-        self.pieces.resize_with(first + entries.len(), || Piece::Plain(Elements::new(layout.width())));
+        let (mut entries, reuse) = (scan.next_entries().await?, scan.reuse());
+        let (layout, region) = (&*scan.source.layout, &*scan.region);
         self.shift = region.shift.unwrap_or(0);
-        let keep = |index: usize, block: &[u8]| {
-            let (entry, piece) = (&entries[index], &mut self.pieces[first + index]);
+        // The first batch is read at once, so that a small read is one pass over its blocks.
+        let may_wait = region.shift.is_some() && reuse == Reuse::Unlikely;
+        let mut places = Vec::with_capacity(entries.len());
+        entries.retain(|entry| {
             let is_sound = entry.summary.nonzeros <= layout.schema().block_size() as u64;
-            if region.shift.is_some() && is_sound && layout.covers(region, entry) {
-                *piece = Piece::Packed(*entry, block.to_vec());
-            } else if let Piece::Plain(elements) = piece {
-                layout.decode(entry, block, Some(&region.bounds), elements)?;
+            let waits = may_wait && is_sound && layout.covers(region, entry);
+            places.extend((!waits).then_some(self.pieces.len()));
+            self.pieces.push(if waits {
+                Piece::Unread(*entry)
+            } else {
+                Piece::Plain(Elements::new(layout.width()))
+            });
+            !waits
+        });
+        let decode = |index: usize, block: &[u8]| {
+            if let Piece::Plain(elements) = &mut self.pieces[places[index]] {
+                layout.decode(&entries[index], block, Some(&region.bounds), elements)?;
                 region.place(layout, elements);
             }
             Ok(())
         };
-        scan.source.store.visit(&entries, scan.reuse(), keep).await
+        scan.source.store.visit(&entries, reuse, decode).await
     }
 
-    pub async fn finish(mut self) -> Result<Coordinates> {
+    pub async fn finish(&mut self) -> Result<Coordinates> {
         while !self.nonzeros.is_done() {
             self.step().await?;
             exec::yield_now().await;
@@ -151,29 +162,50 @@ impl Columns {
         let (shape, source) = (self.nonzeros.view.shape(), &self.nonzeros.source);
         let (count, width) = (self.pieces.iter().map(Piece::len).sum(), source.layout.width());
         let mut coordinates = Coordinates::zeroed(shape.rank(), count, width)?;
-        let mut blanks = coordinates.blanks(shape.rank(), width);
-        let lanes = exec::lanes().min(count / SHARE + 1);
-        let mut jobs = Vec::with_capacity(lanes);
-        for pieces in self.pieces.chunks(self.pieces.len().div_ceil(lanes).max(1)) {
-            let mut blanks = blanks.split_off(pieces.iter().map(Piece::len).sum(), width);
-            jobs.push(async move {
-                let (layout, mut unpacked): (&dyn Layout, _) = (&*source.layout, Elements::new(width));
-                pieces.iter().try_for_each(|piece| {
-                    match piece {
-                        Piece::Plain(elements) => blanks.fill(shape, elements, 0),
-                        Piece::Packed(entry, block) => {
-                            unpacked.clear();
-                            let decoded = layout.decode(entry, block, None, &mut unpacked);
-                            decoded.map_err(|error| source.store.blame(error, entry))?;
-                            blanks.fill(shape, &unpacked, self.shift);
-                        }
-                    }
-                    Ok(())
-                })
-            });
+        let mut blanks = coordinates.blanks(shape.rank());
+        let lanes = if source.store.is_remote() { 1 } else { exec::lanes().min(count / LEAST_SHARE + 1) };
+        let share = self.pieces.len().div_ceil(lanes * (count / (lanes * MOST_SHARE) + 1)).max(1);
+        for (number, round) in self.pieces.chunks(share * lanes).enumerate() {
+            if number > 0 {
+                exec::yield_now().await;
+            }
+            let job = |pieces| {
+                let blanks = blanks.split_off(<[Piece]>::iter(pieces).map(Piece::len).sum(), width);
+                fill(source, shape, self.shift, pieces, blanks)
+            };
+            exec::parallel(round.chunks(share).map(job).collect()).await?;
         }
-        exec::parallel(jobs).await?;
         drop(blanks);
         Ok(coordinates)
     }
+}
+
+async fn fill(
+    source: &Source,
+    shape: &Shape,
+    shift: u128,
+    pieces: &[Piece],
+    mut blanks: Blanks<'_>,
+) -> Result<()> {
+    let (mut entries, mut places, width) = (Vec::new(), Vec::new(), source.layout.width());
+    for piece in pieces {
+        match piece {
+            Piece::Plain(elements) => blanks.fill(shape, elements, 0),
+            Piece::Unread(entry) => {
+                entries.push(*entry);
+                places.push(blanks.split_off(piece.len(), width));
+            }
+        }
+    }
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let mut elements = Elements::new(width);
+    let decode = |index: usize, block: &[u8]| {
+        elements.clear();
+        source.layout.decode(&entries[index], block, None, &mut elements)?;
+        places[index].fill(shape, &elements, shift);
+        Ok(())
+    };
+    Box::pin(source.store.visit(&entries, Reuse::Unlikely, decode)).await
 }

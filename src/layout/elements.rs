@@ -21,13 +21,8 @@ pub enum Duplicates {
     Error,
 }
 
-/// What a sort can expect to find.
-#[derive(Clone, Copy)]
-pub(super) enum Disorder {
-    Random,
-    /// A few ascending runs, one after another.
-    Runs,
-}
+/// Below this many elements, the tables of a radix sort cost more than comparisons.
+const RADIX_LEN: usize = 128;
 
 /// Positions, or offsets in a view, with one value of `width` bytes each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,38 +121,27 @@ impl Elements {
     }
 
     /// Sorts by position, keeping equal positions in the order in which they came.
-    pub(super) fn sort(&mut self, disorder: Disorder) {
+    pub(super) fn sort(&mut self) {
         if self.positions.is_sorted() {
             return;
         }
         let extremes = |(low, high): (u128, u128), &position: &u128| (low.min(position), high.max(position));
         let (low, high) = self.positions.iter().fold((u128::MAX, 0), extremes);
-        let index_bits = self.len().ilog2() + 1;
-        // With the index in its low bits a key is unique, and sorting bare words is several times quicker.
-        if (high - low) >> (64 - index_bits) == 0 {
-            let key = |(position, index): (&u128, u64)| ((position - low) as u64) << index_bits | index;
-            let mut keys: Vec<u64> = self.positions.iter().zip(0..).map(key).collect();
-            match disorder {
-                Disorder::Random => keys.sort_unstable(),
-                Disorder::Runs => keys.sort(),
-            }
-            let mask = (1 << index_bits) - 1;
-            self.permute(keys.iter().map(|key| (low + u128::from(key >> index_bits), (key & mask) as usize)));
-        } else {
-            let mut keys: Vec<_> = self.positions.iter().copied().zip(0..).collect();
-            keys.sort_unstable();
-            self.permute(keys.into_iter());
-        }
-    }
-
-    fn permute(&mut self, order: impl Iterator<Item = (u128, usize)>) {
+        // The keys are the top 32 bits of each position's distance from the lowest.
+        let shift = (u128::BITS - (high - low).leading_zeros()).saturating_sub(u32::BITS);
         with_width!(self.width, W => {
-            let values = self.values.as_chunks::<W>().0;
-            let place = |(slot, (position, index)): (&mut u128, (u128, usize))| {
-                *slot = position;
-                values[index]
-            };
-            self.values = self.positions.iter_mut().zip(order).map(place).collect::<Vec<_>>().into_flattened();
+            let (positions, values) = (&mut self.positions, self.values.as_chunks_mut::<W>().0);
+            if shift == 0 {
+                // The key tells the position, so the values can travel with it and need not be gathered.
+                let keyed = positions.iter().zip(&*values).map(|(position, value)| ((position - low) as u32, *value));
+                for ((key, value), slots) in by_key(keyed.collect()).into_iter().zip(positions.iter_mut().zip(values)) {
+                    (*slots.0, *slots.1) = (low + u128::from(key), value);
+                }
+            } else {
+                let order = wide_order(positions, low, shift);
+                *positions = order.iter().map(|&(_, index)| positions[index]).collect();
+                self.values = order.iter().map(|&(_, index)| values[index]).collect::<Vec<_>>().into_flattened();
+            }
         });
     }
 
@@ -186,5 +170,52 @@ impl Elements {
         });
         self.truncate(last + 1);
         Ok(())
+    }
+}
+
+/// A stable sort.
+fn by_key<T>(mut records: Vec<(u32, T)>) -> Vec<(u32, T)> {
+    if records.len() < RADIX_LEN {
+        records.sort_by_key(|record| record.0);
+    } else {
+        radsort::sort_by_key(&mut records, |record| record.0);
+    }
+    records
+}
+
+/// Keys and indices in the order of positions that differ in more bits than a key has.
+fn wide_order(positions: &[u128], low: u128, shift: u32) -> Vec<(u32, usize)> {
+    let keyed = positions.iter().map(|position| ((position - low) >> shift) as u32).zip(0..);
+    let mut order = by_key(keyed.collect());
+    for ties in order.chunk_by_mut(|one, other| one.0 == other.0).filter(|ties| ties.len() > 1) {
+        ties.sort_by_key(|&(_, index)| positions[index]);
+    }
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn a_sort_is_stable_however_far_apart_the_positions_are() {
+        let mut rng = StdRng::seed_from_u64(3);
+        for (bits, len) in [3, 20, 32, 33, 64, 127].into_iter().flat_map(|bits| [(bits, 50), (bits, 3000)]) {
+            // Clusters make ties, both among the keys and among whole positions.
+            let centres: Vec<u128> = (0..40).map(|_| rng.random_range(0..1 << bits)).collect();
+            let mut pairs: Vec<(u128, u32)> =
+                (0..len).map(|at| (centres[rng.random_range(0..40)] ^ rng.random_range(0..8), at)).collect();
+            let batch = |pairs: &[(u128, u32)]| {
+                let mut elements = Elements::new(4);
+                pairs.iter().for_each(|(position, value)| elements.push(*position, &value.to_le_bytes()));
+                elements
+            };
+            let mut elements = batch(&pairs);
+            elements.sort();
+            pairs.sort_unstable();
+            assert!(elements == batch(&pairs), "{len} positions of {bits} bits");
+        }
     }
 }

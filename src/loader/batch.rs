@@ -9,6 +9,7 @@ use ndarray::{ArrayViewD, IxDyn};
 use parking_lot::Mutex;
 
 use crate::{
+    buffer::Buffer,
     error::{Result, err},
     schema::{DType, Element, Shape, check_dtype},
 };
@@ -58,22 +59,20 @@ impl Rows {
 pub struct DenseRows {
     dtype: DType,
     shape: Shape,
-    len: usize,
-    /// Words, so that the bytes are aligned for any element type.
-    words: Vec<u64>,
+    bytes: Buffer,
     home: Weak<Spares>,
 }
 
 /// The memory of dropped batches. Faulting in fresh pages can cost as much as reading into them.
-pub(super) type Spares = Mutex<Vec<Vec<u64>>>;
+pub(super) type Spares = Mutex<Vec<Buffer>>;
 
 impl DenseRows {
     /// Rows of unspecified contents.
     pub(super) fn new(dtype: DType, shape: Shape, spares: &Arc<Spares>) -> Result<Self> {
         let len = shape.dense_bytes(dtype.width())?;
-        let spare = spares.lock().pop().filter(|words| words.len() == len.div_ceil(8));
-        let words = spare.map_or_else(|| zeroed_words(len), Ok)?;
-        Ok(Self { dtype, shape, len, words, home: Arc::downgrade(spares) })
+        let spare = spares.lock().pop().filter(|spare| spare.len() == len);
+        let bytes = spare.map_or_else(|| zeroed(len), Ok)?;
+        Ok(Self { dtype, shape, bytes, home: Arc::downgrade(spares) })
     }
 
     /// The type of the elements.
@@ -88,12 +87,12 @@ impl DenseRows {
 
     /// The elements' little-endian bytes, aligned for their type.
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.len]
+        &self.bytes
     }
 
     /// The same bytes, to change in place.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+        &mut self.bytes
     }
 
     /// The rows as an array.
@@ -113,7 +112,7 @@ impl Drop for DenseRows {
             // Never wait: in the child of a fork, the lock's holder may be gone.
             && let Some(mut spares) = spares.try_lock()
         {
-            spares.push(std::mem::take(&mut self.words));
+            spares.push(std::mem::take(&mut self.bytes));
         }
     }
 }
@@ -131,8 +130,7 @@ pub struct SparseRows {
     pub(super) shape: Shape,
     pub(super) offsets: Vec<u64>,
     pub(super) indices: Vec<u64>,
-    /// Words, so that the bytes are aligned for any element type.
-    pub(super) values: Vec<u64>,
+    pub(super) values: Buffer,
 }
 
 impl SparseRows {
@@ -158,7 +156,7 @@ impl SparseRows {
 
     /// The values' little-endian bytes, aligned for their type.
     pub fn value_bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.values)[..self.indices.len() * self.dtype.width()]
+        &self.values
     }
 
     /// The value of each nonzero.
@@ -169,8 +167,8 @@ impl SparseRows {
         elements(self.dtype, self.value_bytes())
     }
 
-    /// The offsets, the indices, and words that start with the values' bytes, with no copy.
-    pub fn into_buffers(self) -> (Vec<u64>, Vec<u64>, Vec<u64>) {
+    /// The offsets, the indices, and the values' bytes, without a copy.
+    pub fn into_buffers(self) -> (Vec<u64>, Vec<u64>, Buffer) {
         (self.offsets, self.indices, self.values)
     }
 }
@@ -188,8 +186,6 @@ fn elements<T: Element>(dtype: DType, bytes: &[u8]) -> Result<&[T]> {
     bytemuck::checked::try_cast_slice(bytes).map_err(|_| err!(InvalidInput, "the bytes are not all {dtype}"))
 }
 
-/// Aligned room for `len` bytes.
-pub(super) fn zeroed_words(len: usize) -> Result<Vec<u64>> {
-    let words = bytemuck::allocation::try_zeroed_vec(len.div_ceil(8));
-    words.map_err(|()| err!(LimitExceeded, "a batch of {len} bytes cannot fit in memory"))
+pub(super) fn zeroed(len: usize) -> Result<Buffer> {
+    Buffer::zeroed(len).ok_or_else(|| err!(LimitExceeded, "a batch of {len} bytes cannot fit in memory"))
 }

@@ -11,7 +11,7 @@ use futures::{
 };
 use parking_lot::Mutex;
 
-use super::batch::{DenseRows, Rows, Spares, SparseRows, zeroed_words};
+use super::batch::{DenseRows, Rows, Spares, SparseRows, zeroed};
 use crate::{
     error::{Result, err},
     exec::{self, Pace},
@@ -198,9 +198,9 @@ impl Source {
         let (dtype, shape) = (self.view.dtype(), self.shape(rows.len())?);
         let count = rows.iter().map(|row| row.indices.len()).sum::<usize>();
         let (mut offsets, mut indices) = (vec![0], Vec::with_capacity(count));
-        let mut values = zeroed_words(count * dtype.width())?;
+        let mut values = zeroed(count * dtype.width())?;
         for row in rows {
-            let blank = &mut bytemuck::cast_slice_mut(&mut values)[indices.len() * dtype.width()..];
+            let blank = &mut values[indices.len() * dtype.width()..];
             blank[..row.values.len()].copy_from_slice(row.values);
             indices.extend_from_slice(row.indices);
             offsets.push(indices.len() as u64);

@@ -32,7 +32,7 @@ pub(crate) use lease::Held;
 use parking_lot::RwLock;
 pub(crate) use pins::{Pins, SessionPin, now};
 pub(crate) use pointer::{Entry, Part, Pointer, Summary};
-pub(crate) use read::Reuse;
+pub(crate) use read::{Reuse, Visited};
 pub(crate) use staging::{Staged, Staging};
 pub use stats::Stats;
 pub(crate) use tree::{Change, Cursor, Diff, Editor, Item, Tree};

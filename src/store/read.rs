@@ -28,6 +28,12 @@ pub(crate) enum Reuse {
     Unlikely,
 }
 
+/// The index of a block among those that were asked for, and its bytes.
+pub(crate) type Visited<'a> = (usize, Cow<'a, [u8]>);
+
+/// About the most bytes that are visited together, so that they are still in the processor's cache.
+const TOGETHER: usize = 256 << 10;
+
 /// The longest read buffer that a thread keeps for its next read.
 const KEPT_BUFFER: usize = 1 << 20;
 
@@ -150,11 +156,26 @@ impl Store {
     }
 
     /// Calls `visit` with the index and the bytes of each block, in the order that is cheapest.
-    pub async fn visit(
+    pub fn visit(
         &self,
         entries: &[Entry],
         reuse: Reuse,
         mut visit: impl FnMut(usize, &[u8]) -> Result<()> + Send,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.visit_together(entries, reuse, move |blocks| {
+            let each = |(index, block): &Visited<'_>| {
+                visit(*index, block).map_err(|error| self.blame(error, &entries[*index]))
+            };
+            blocks.iter().try_for_each(each)
+        })
+    }
+
+    /// Like [`Self::visit`], for several neighbours at a time. It is for `visit` to [blame](Self::blame) a block.
+    pub async fn visit_together(
+        &self,
+        entries: &[Entry],
+        reuse: Reuse,
+        mut visit: impl FnMut(&[Visited<'_>]) -> Result<()> + Send,
     ) -> Result<()> {
         let mut pace = Pace::default();
         let mut missing = smallvec::SmallVec::<[usize; 8]>::new();
@@ -164,7 +185,7 @@ impl Store {
                 continue;
             };
             self.counters.cache_hits.add(1);
-            visit(index, &block).map_err(|error| self.blame(error, entry))?;
+            visit(&[(index, Cow::Borrowed(&block))])?;
             if index > 0 {
                 pace.tick().await;
             }
@@ -175,7 +196,13 @@ impl Store {
         let mut deliver = |span: &Span, bytes: Result<&[u8], &Error>| {
             self.counters.bytes_read.add(span.len);
             self.counters.blocks_read.add(span.members.len());
-            missing[span.members.clone()].iter().try_for_each(|&index| {
+            let (mut blocks, mut len) = (smallvec::SmallVec::<[_; 16]>::new(), 0);
+            for &index in &missing[span.members.clone()] {
+                if len >= TOGETHER {
+                    visit(&blocks)?;
+                    blocks.clear();
+                    len = 0;
+                }
                 let (entry, pointer) = (&entries[index], &entries[index].pointer);
                 let bytes =
                     bytes.map_err(|error| self.locate(error.clone(), Part::Block(entry.first), pointer))?;
@@ -183,8 +210,10 @@ impl Store {
                 let block = check(pointer, stored).and_then(|()| decode(pointer, stored));
                 let block = block.map_err(|error| self.blame(error, entry))?;
                 self.admit(pointer, &block, reuse);
-                visit(index, &block).map_err(|error| self.blame(error, entry))
-            })
+                len += block.len();
+                blocks.push((index, block));
+            }
+            visit(&blocks)
         };
 
         let mut in_flight = None::<FuturesUnordered<_>>;

@@ -5,6 +5,7 @@ use std::{fmt, marker::PhantomData};
 use ndarray::ArrayView2;
 
 use crate::{
+    buffer::Buffer,
     error::{Result, ensure},
     layout::Coordinates,
     schema::{Coord, DType, Dims, Element, Value, check_dtype},
@@ -24,9 +25,7 @@ pub struct Coo<T> {
 impl<T: Value> Coo<T> {
     pub(super) fn of(dtype: DType, rank: usize, mut arrays: Coordinates) -> Self {
         if dtype == DType::Bool {
-            bytemuck::cast_slice_mut(&mut arrays.values)
-                .iter_mut()
-                .for_each(|byte: &mut u8| *byte = u8::from(*byte != 0));
+            arrays.values.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         Self { dtype, rank, arrays, element: PhantomData }
     }
@@ -40,9 +39,10 @@ impl<T: Value> Coo<T> {
         let count = values.len() / dtype.width();
         dtype.check_bytes(values, count as u128)?;
         check_lengths(columns, count)?;
-        let mut arrays = Coordinates::zeroed(0, count, dtype.width())?;
-        arrays.indices = columns.iter().map(AsRef::as_ref).collect::<Vec<_>>().concat();
-        bytemuck::cast_slice_mut(&mut arrays.values)[..values.len()].copy_from_slice(values);
+        let mut arrays = Coordinates::zeroed(columns.len(), count, dtype.width())?;
+        let blanks = bytemuck::cast_slice_mut(&mut arrays.indices).chunks_exact_mut(count.max(1));
+        blanks.zip(columns).for_each(|(blank, column)| blank.copy_from_slice(column.as_ref()));
+        arrays.values.copy_from_slice(values);
         Ok(Self::of(dtype, columns.len(), arrays))
     }
 
@@ -61,9 +61,13 @@ impl<T: Value> Coo<T> {
         self.len() == 0
     }
 
+    fn indices(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.arrays.indices)
+    }
+
     /// The indices on each axis.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &[u64]> + Clone {
-        (0..self.rank).map(|axis| &self.arrays.indices[axis * self.len()..][..self.len()])
+        (0..self.rank).map(|axis| &self.indices()[axis * self.len()..][..self.len()])
     }
 
     /// All the columns, as an array of shape `(rank, len)`.
@@ -73,18 +77,16 @@ impl<T: Value> Coo<T> {
         reason = "the indices are allocated with this shape"
     )]
     pub fn coords(&self) -> ArrayView2<'_, u64> {
-        ArrayView2::from_shape((self.rank, self.len()), &self.arrays.indices)
-            .expect("one column for each axis")
+        ArrayView2::from_shape((self.rank, self.len()), self.indices()).expect("one column for each axis")
     }
 
     /// The values' little-endian bytes, aligned for their type.
     pub fn value_bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.arrays.values)[..self.len() * self.dtype.width()]
+        &self.arrays.values
     }
 
-    /// Gives up the buffers without a copy: the columns one after another, and the words that hold
-    /// [`Self::value_bytes`], padded to a whole word.
-    pub fn into_buffers(self) -> (Vec<u64>, Vec<u64>) {
+    /// Gives up the memory of [`Self::coords`] and of [`Self::value_bytes`], without a copy.
+    pub fn into_buffers(self) -> (Buffer, Buffer) {
         (self.arrays.indices, self.arrays.values)
     }
 

@@ -72,8 +72,10 @@ pub(super) async fn array<T: Element>(source: Source, view: Transform) -> Result
 pub(super) async fn coo<T: Value>(source: Source, view: Transform) -> Result<Coo<T>> {
     let dtype = source.layout.dtype();
     let mut columns = Columns::new(Nonzeros::new(source, &view)?);
-    let arrays =
-        if columns.start().await? { columns.finish().await } else { exec::offload(columns.finish()).await };
+    let arrays = match columns.start().await? {
+        true => columns.finish().await,
+        false => exec::offload(async move { columns.finish().await }).await,
+    };
     Ok(Coo::of(dtype, view.shape().rank(), arrays?))
 }
 

@@ -86,11 +86,34 @@ impl Bounds {
 
     /// The first maximal run of offsets in the bounds that ends after `offset`, clipped to start no earlier.
     pub(crate) fn next_run(&self, offset: u128) -> Option<Range<u128>> {
+        self.next_in(&self.levels, offset)
+    }
+
+    /// The length of a *row*: the offsets that share their indices up to the last axis that is not selected whole.
+    pub(crate) fn row_len(&self) -> Option<u128> {
+        self.levels.last().map(|last| last.len * last.stride)
+    }
+
+    /// Like [`Self::next_run`], for whole rows. Which of their offsets are in the bounds, [`Self::row_holds`] tells.
+    pub(crate) fn next_rows(&self, offset: u128) -> Option<Range<u128>> {
+        self.next_in(self.levels.split_last().map_or(&[], |(_, outer)| outer), offset)
+    }
+
+    /// Whether an offset that [`Self::next_rows`] gave is in the bounds.
+    #[inline]
+    pub(crate) fn row_holds(&self, offset: u128) -> bool {
+        self.levels.last().is_none_or(|last| {
+            let position = div_rem(div_rem(offset, last.stride).0, last.len).1;
+            last.set.at_or_after(position) == Some(position)
+        })
+    }
+
+    fn next_in(&self, levels: &[Level], offset: u128) -> Option<Range<u128>> {
         let offset = offset.max(self.window.start);
         if offset >= self.window.end {
             return None;
         }
-        let Some((last, outer)) = self.levels.split_last() else { return Some(offset..self.window.end) };
+        let Some((last, outer)) = levels.split_last() else { return Some(offset..self.window.end) };
         let mut run = seek(outer, last, offset)?;
         // A run that ends one row can go on at the start of the next, but not through it: `last` has a gap.
         if last.set.first() == 0

@@ -166,7 +166,8 @@ async fn a_new_tensor_can_change_its_value_type_and_its_nonzeros_give_up_their_b
     let untyped = AnyTensor::build(Location::memory(), schema, Options::default()).await?;
     let mut new = untyped.typed::<u32>()?;
     new.write_coo(&[[3, 1], [4, 2]], &[9, 7], Duplicates::Error).await?;
-    let (columns, words) = new.finish().await?.to_coo().await?.into_buffers();
-    assert_eq!((columns, words), (vec![1, 3, 2, 4], vec![7 | 9 << 32]));
+    let (coords, values) = new.finish().await?.to_coo().await?.into_buffers();
+    assert_eq!(bytemuck::cast_slice::<_, u64>(&coords), [1, 3, 2, 4]);
+    assert_eq!(bytemuck::cast_slice::<_, u32>(&values), [7, 9]);
     Ok(())
 }

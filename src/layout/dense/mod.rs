@@ -8,6 +8,7 @@ mod merge;
 mod patch;
 mod plan;
 mod read;
+mod strip;
 mod write;
 
 use std::ops::Range;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Evenly spaced elements of a tile, and of a buffer. Steps count elements.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Loop {
     pub count: usize,
     pub tile_step: usize,
@@ -16,17 +16,17 @@ pub(super) struct Loop {
 }
 
 /// Offsets in the tile, each with its offset in the buffer.
-type List = SmallVec<[(usize, isize); 2]>;
+pub(super) type List = SmallVec<[(usize, isize); 2]>;
 
 /// The part of one tile that a view selects: the product of some lists and some loops.
 pub(super) struct Patch {
     pub key: u128,
     /// The elements in the tile.
     pub len: usize,
-    tile_start: usize,
-    buffer_start: isize,
-    lists: SmallVec<[List; 1]>,
-    loops: Dims<Loop>,
+    pub tile_start: usize,
+    pub buffer_start: isize,
+    pub lists: SmallVec<[List; 1]>,
+    pub loops: Dims<Loop>,
 }
 
 impl Patch {
@@ -56,11 +56,12 @@ impl Patch {
             == self.len
     }
 
-    /// Copies from the tile to the buffer.
-    pub fn scatter(self, tile: &[u8], buffer: &mut [u8], width: usize) {
+    /// Copies from the tile to the buffer, given the row that was [taken](Self::take_row).
+    pub fn scatter(&self, row: Loop, tile: &[u8], buffer: &mut [u8], width: usize) {
         with_width!(width, W => {
             let (tile, buffer) = (tile.as_chunks::<W>().0, buffer.as_chunks_mut::<W>().0);
-            self.for_each_run(true, |from, to, Loop { count, tile_step, buffer_step }| match (tile_step, buffer_step) {
+            let Loop { count, tile_step, buffer_step } = row;
+            self.for_each_row(|from, to| match (tile_step, buffer_step) {
                 (1, 1) => buffer[to as usize..][..count].copy_from_slice(&tile[from..][..count]),
                 (1.., 1) => {
                     let slots = buffer[to as usize..][..count].iter_mut();
@@ -72,10 +73,11 @@ impl Patch {
     }
 
     /// Copies from the buffer to the tile. Where an index repeats, the last wins.
-    pub fn gather(self, values: &Strided<'_>, tile: &mut [u8], width: usize) {
+    pub fn gather(mut self, values: &Strided<'_>, tile: &mut [u8], width: usize) {
         with_width!(width, W => {
             let (tile, buffer) = (tile.as_chunks_mut::<W>().0, values.bytes.as_chunks::<W>().0);
-            self.for_each_run(true, |to, from, Loop { count, tile_step, buffer_step }| match (tile_step, buffer_step) {
+            let Loop { count, tile_step, buffer_step } = self.take_row(true);
+            self.for_each_row(|to, from| match (tile_step, buffer_step) {
                 (1, 1) => tile[to..][..count].copy_from_slice(&buffer[from as usize..][..count]),
                 (1, 0) => tile[to..][..count].fill(buffer[from as usize]),
                 _ => (0..count).for_each(|at| tile[to + at * tile_step] = buffer[(from + at as isize * buffer_step) as usize]),
@@ -84,9 +86,9 @@ impl Patch {
     }
 
     /// Appends the selected elements as edits, given the position of the tile's first element.
-    pub fn list(self, values: &Strided<'_>, origin: u128, edits: &mut Elements) {
-        let width = edits.width;
-        self.for_each_run(false, |to, from, Loop { count, tile_step, buffer_step }| {
+    pub fn list(mut self, values: &Strided<'_>, origin: u128, edits: &mut Elements) {
+        let (Loop { count, tile_step, buffer_step }, width) = (self.take_row(false), edits.width);
+        self.for_each_row(|to, from| {
             edits.positions.extend((0..count).map(|at| origin + (to + at * tile_step) as u128));
             match buffer_step {
                 1 => edits.values.extend_from_slice(&values.bytes[from as usize * width..][..count * width]),
@@ -96,11 +98,10 @@ impl Patch {
         });
     }
 
-    /// Calls `run` with the start in the tile, the start in the buffer and the innermost loop.
+    /// Takes out the innermost loop, joined with those that continue it.
     ///
     /// The tile is in the processor's cache and the buffer is not, so copies follow the buffer's order.
-    #[inline]
-    fn for_each_run(mut self, in_buffer_order: bool, mut run: impl FnMut(usize, isize, Loop)) {
+    pub fn take_row(&mut self, in_buffer_order: bool) -> Loop {
         if in_buffer_order {
             self.loops.sort_by_key(|along| std::cmp::Reverse(along.buffer_step.unsigned_abs()));
         }
@@ -112,13 +113,24 @@ impl Patch {
             inner.count *= outer.count;
             self.loops.pop();
         }
-        walk(&self.lists, &self.loops, self.tile_start, self.buffer_start, &mut |tile, buffer| {
-            run(tile, buffer, inner)
-        });
+        inner
+    }
+
+    /// Calls `row` with the start of each row in the tile and in the buffer.
+    #[inline]
+    fn for_each_row(&self, mut row: impl FnMut(usize, isize)) {
+        walk(&self.lists, &self.loops, self.tile_start, self.buffer_start, &mut row);
     }
 }
 
-fn walk(lists: &[List], loops: &[Loop], tile: usize, buffer: isize, visit: &mut impl FnMut(usize, isize)) {
+/// Calls `visit` with the offsets in the tile and in the buffer of each point of a product.
+pub(super) fn walk(
+    lists: &[List],
+    loops: &[Loop],
+    tile: usize,
+    buffer: isize,
+    visit: &mut impl FnMut(usize, isize),
+) {
     let steps = |along: Loop| {
         (0..along.count)
             .map(move |at| (tile + at * along.tile_step, buffer + at as isize * along.buffer_step))

@@ -3,13 +3,14 @@
 use super::{
     Dense,
     plan::{Plan, most_tiles},
+    strip::Strip,
 };
 use crate::{
     error::Result,
     exec::{self, Pace},
     layout::{Output, Source, strided::row_major_strides},
     schema::{Dims, Shape},
-    store::{Cursor, Reuse},
+    store::{Cursor, Reuse, Visited},
     transform::{AxisMap, Stage},
 };
 
@@ -110,15 +111,22 @@ async fn read_band(
                 numbers.push(number);
             } else if !out.zeroed {
                 blank.resize(layout.tile_bytes(), 0);
-                plan.patch(number).scatter(&blank, out.bytes, layout.width);
+                let mut strip = Strip::new(out.bytes, layout.width);
+                strip.add(plan.patch(number), &blank);
+                strip.flush();
             }
         }
-        let scatter = |index: usize, tile: &[u8]| {
-            layout.check(&entries[index], tile)?;
-            plan.patch(numbers[index]).scatter(tile, out.bytes, layout.width);
+        let scatter = |tiles: &[Visited<'_>]| {
+            let mut strip = Strip::new(out.bytes, layout.width);
+            for (index, tile) in tiles {
+                let entry = &entries[*index];
+                layout.check(entry, tile).map_err(|error| source.store.blame(error, entry))?;
+                strip.add(plan.patch(numbers[*index]), tile);
+            }
+            strip.flush();
             Ok(())
         };
-        source.store.visit(&entries, reuse, scatter).await?;
+        source.store.visit_together(&entries, reuse, scatter).await?;
         entries.clear();
         numbers.clear();
         pace.tick().await;

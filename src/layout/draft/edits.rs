@@ -6,7 +6,6 @@ use crate::{
     error::Result,
     layout::{
         Duplicates, Elements, Layout, Merge,
-        elements::Disorder,
         runs::{Runs, Sorted},
     },
     schema::MAX_WIDTH,
@@ -50,7 +49,7 @@ impl Edits {
 
     pub async fn put(&mut self, mut elements: Elements) -> Result<()> {
         if elements.len() >= RUN_LEN {
-            elements.sort(Disorder::Random);
+            elements.sort();
             elements.combine(Duplicates::Last, &*self.layout)?;
             self.pack_recent().await?;
             return self.runs.push(&elements).await;

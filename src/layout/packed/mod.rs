@@ -8,7 +8,7 @@ mod values;
 
 use std::ops::Range;
 
-use numbers::GROUP;
+pub(super) use numbers::GROUP;
 
 use super::Elements;
 use crate::{

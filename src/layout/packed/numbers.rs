@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The elements in a full group.
-pub(super) const GROUP: usize = BitPacker4x::BLOCK_LEN;
+pub(in crate::layout) const GROUP: usize = BitPacker4x::BLOCK_LEN;
 
 /// Stores up to a group of numbers, each under `2^width`. A short group is too rare to pack, and takes LEB128.
 pub(super) fn put(numbers: &[u32], width: u8, out: &mut Vec<u8>) {

@@ -41,6 +41,10 @@ pub(super) fn take(dtype: DType, input: &mut Input<'_>, count: usize, out: &mut 
 /// Stores the values as offsets from the least, if that loses no bit and saves some.
 fn put_integers<T: Integral>(values: &[u8], out: &mut Vec<u8>) -> bool {
     let (mut integers, mut exact) = ([0; GROUP], true);
+    let first = &values[..size_of::<T>()];
+    if bytemuck::bytes_of(&T::from_integer(T::decode(T::DTYPE, first).to_integer())) != first {
+        return false;
+    }
     let integers = &mut integers[..values.len() / size_of::<T>()];
     for (integer, bytes) in integers.iter_mut().zip(values.chunks_exact(size_of::<T>())) {
         *integer = T::decode(T::DTYPE, bytes).to_integer();
@@ -57,6 +61,13 @@ fn put_integers<T: Integral>(values: &[u8], out: &mut Vec<u8>) -> bool {
     integers.iter_mut().for_each(|integer| *integer = integer.wrapping_sub(least));
     numbers::put(bytemuck::cast_slice(integers), width, out);
     true
+}
+
+/// The nearest integer, if that is in range. Unlike `as`, which must saturate, this vectorises.
+#[inline]
+fn nearest(value: impl Into<f64>) -> i32 {
+    // Adding 1.5 × 2^52 leaves no bits for a fraction, and the integer in the lowest ones.
+    (value.into() + (3u64 << 51) as f64).to_bits() as i32
 }
 
 /// Lossy conversions; a value counts as an integer if it survives both.
@@ -81,8 +92,9 @@ macro_rules! impl_integral {
         }
     )+};
 }
-impl_integral!(u8, u16, u32, u64, i8, i16, i64, f32, f64 => |value| value as i32, |integer| integer as Self);
+impl_integral!(u8, u16, u32, u64, i8, i16, i64 => |value| value as i32, |integer| integer as Self);
+impl_integral!(f32, f64 => |value| nearest(value), |integer| integer as Self);
 impl_integral!(i32 => |value| value, |integer| integer);
 impl_integral!(bool => |value| value.into(), |integer| integer != 0);
-impl_integral!(f16, bf16 => |value| value.to_f32() as i32, |integer| Self::from_f32(integer as f32));
-impl_integral!(Complex32, Complex64 => |value| value.re as i32, |integer| Self::new(integer as _, 0.0));
+impl_integral!(f16, bf16 => |value| nearest(value.to_f32()), |integer| Self::from_f32(integer as f32));
+impl_integral!(Complex32, Complex64 => |value| nearest(value.re), |integer| Self::new(integer as _, 0.0));

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 use super::{Chunk, Run, Runs};
 use crate::{
     error::Result,
-    layout::{Duplicates, Elements, Layout, elements::Disorder, packed::Packed},
+    layout::{Duplicates, Elements, Layout, packed::Packed},
     store::Store,
 };
 
@@ -67,7 +67,7 @@ impl Merge {
             }
             self.lanes.retain(|lane| end < self.positions.end && lane.has_more());
             if sources > 1 {
-                batch.sort(Disorder::Runs);
+                batch.sort();
                 batch.combine(self.rule, &*self.layout)?;
             }
             if sources > 0 {

@@ -6,7 +6,7 @@ use super::{Chunk, Merge, Runs, chunk};
 use crate::{
     error::Result,
     exec,
-    layout::{Duplicates, Elements, Layout, elements::Disorder},
+    layout::{Duplicates, Elements, Layout},
     store::Store,
 };
 
@@ -57,7 +57,7 @@ impl Sorter {
     async fn make_runs(&mut self) -> Result<()> {
         let (layout, rule) = (&*self.runs.layout, self.runs.rule);
         let sort = async |buffer: &mut Elements| {
-            buffer.sort(Disorder::Random);
+            buffer.sort();
             buffer.combine(rule, layout)?;
             let chunks = Chunk::pack(layout.dtype(), buffer);
             buffer.clear();
@@ -77,7 +77,7 @@ impl Sorter {
         let mut few = Elements::new(self.runs.layout.width());
         if self.current == 0 && self.runs.is_empty() {
             few = self.buffer().take();
-            few.sort(Disorder::Random);
+            few.sort();
             few.combine(self.runs.rule, &*self.runs.layout)?;
         }
         self.make_runs().await?;

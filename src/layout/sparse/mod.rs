@@ -10,7 +10,9 @@ pub(crate) use entries::Entries;
 use twox_hash::XxHash3_128;
 
 use super::{
-    Draft, Elements, Layout, Merge, Output, Region, Source, Strided, assign::is_distinct, packed::Packed,
+    Draft, Elements, Layout, Merge, Output, Region, Source, Strided,
+    assign::is_distinct,
+    packed::{GROUP, Packed},
     scan::Scan,
 };
 use crate::{
@@ -23,6 +25,9 @@ use crate::{
 
 /// A write of no more elements than this stores its zeros as edits, which is cheaper than clearing first.
 const SMALL_WRITE: u128 = 256;
+
+/// With fewer elements than this to a row, testing each is quicker than seeking to the wanted part of the row.
+const THIN_ROW: u128 = 4;
 
 pub(super) struct Sparse {
     schema: Schema,
@@ -46,13 +51,17 @@ impl Sparse {
 fn fingerprint(elements: &Elements, range: Range<usize>) -> u128 {
     let positions = &elements.positions[range.clone()];
     with_width!(elements.width, W => {
-        let hash = |(position, value): (&u128, &[u8; W])| {
-            let mut bytes = [0; 16 + W];
-            bytes[..16].copy_from_slice(&position.to_le_bytes());
-            bytes[16..].copy_from_slice(value);
-            XxHash3_128::oneshot(&bytes)
-        };
-        positions.iter().zip(elements.values_of(range).as_chunks::<W>().0).map(hash).fold(0, u128::wrapping_add)
+        let values = elements.values_of(range).as_chunks::<W>().0;
+        let (mut inputs, mut sum) = ([[0; 16 + W]; 32], 0u128);
+        // Hashing an input just after it is put together would stall on reads that straddle the writes.
+        for (positions, values) in positions.chunks(inputs.len()).zip(values.chunks(inputs.len())) {
+            for (input, (position, value)) in inputs.iter_mut().zip(positions.iter().zip(values)) {
+                input[..16].copy_from_slice(&position.to_le_bytes());
+                input[16..].copy_from_slice(value);
+            }
+            sum = inputs[..positions.len()].iter().map(|input| XxHash3_128::oneshot(input)).fold(sum, u128::wrapping_add);
+        }
+        sum
     })
 }
 
@@ -105,7 +114,7 @@ impl Layout for Sparse {
     }
 
     fn lookup(&self, entry: &Entry, block: &[u8], position: u128, value: &mut [u8]) -> Result<()> {
-        let (packed, mut group) = (self.open(entry, block)?, Elements::with_capacity(value.len(), 128));
+        let (packed, mut group) = (self.open(entry, block)?, Elements::with_capacity(value.len(), GROUP));
         packed.unpack_group(packed.group_of(position), &mut group)?;
         if let Ok(index) = group.positions.binary_search(&position) {
             value.copy_from_slice(group.value(index));
@@ -116,9 +125,12 @@ impl Layout for Sparse {
     fn decode(&self, entry: &Entry, block: &[u8], bounds: Option<&Bounds>, out: &mut Elements) -> Result<()> {
         let packed = self.open(entry, block)?;
         let Some(bounds) = bounds else { return packed.unpack(out) };
-        let (mut group, mut used, mut group_end) = (Elements::with_capacity(out.width, 128), 0, 0);
+        let (mut group, mut used, mut group_end) = (Elements::with_capacity(out.width, GROUP), 0, 0);
+        let gap = (entry.last - entry.first) / packed.len() as u128;
+        let is_thin = bounds.row_len().is_some_and(|len| len / THIN_ROW < gap);
+        let next_run = |offset| if is_thin { bounds.next_rows(offset) } else { bounds.next_run(offset) };
         let mut next = entry.first;
-        while let Some(run) = bounds.next_run(next).filter(|run| run.start <= entry.last) {
+        while let Some(run) = next_run(next).filter(|run| run.start <= entry.last) {
             next = run.start;
             while next < run.end && next <= entry.last {
                 if next >= group_end {
@@ -129,7 +141,12 @@ impl Layout for Sparse {
                 }
                 let start = group.seek(used, next);
                 used = group.seek(start, run.end);
-                out.extend(&group, start..used);
+                if is_thin {
+                    let wanted = (start..used).filter(|&index| bounds.row_holds(group.positions[index]));
+                    wanted.for_each(|index| out.push(group.positions[index], group.value(index)));
+                } else {
+                    out.extend(&group, start..used);
+                }
                 // Going on from the next stored element skips all the runs that hold nothing.
                 next = group.positions.get(used).copied().unwrap_or(group_end);
             }
