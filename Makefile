@@ -1,16 +1,18 @@
 # The commands for working on blocktensor. Each installs what it needs, inside the checkout.
 
-.PHONY: test test-rust test-s3 lint lint-rust bench
-.PHONY: develop test-python lint-python
-.PHONY: test-integrations
-
 PYTHON ?= python3
 
 # The Python extension uses the stable ABI, so it needs no interpreter to build and links to none.
 export PYO3_NO_PYTHON = 1
 export PYO3_BUILD_EXTENSION_MODULE = 1
 
-test: test-rust test-python
+FUZZ_CHECK = --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features
+
+# Tests
+
+.PHONY: test test-rust test-python test-fuzz test-s3 test-integrations test-release
+
+test: test-rust test-python test-fuzz
 
 test-rust:
 	cargo test --locked --workspace --all-features
@@ -18,33 +20,26 @@ test-rust:
 test-python: develop
 	cd python && ../.venv/bin/pytest -q
 
-# Makes `import blocktensor` work in .venv, with an unoptimised build. `--workspace` and `--examples` give the
-# dependencies the features that they have in the Rust tests, so that none is compiled twice.
-develop: .venv/ready
-	cargo build --locked --workspace --all-features --lib --examples
-	install target/debug/lib_native.so python/blocktensor/_native.abi3.so
-
-.venv/ready: python/requirements-dev.txt
-	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
-	echo "$(CURDIR)/python" > "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
-	touch $@
-
-# The tests against the real PyTorch, TensorFlow, Dask and Ray. They download several gigabytes, so CI leaves them out.
-test-integrations: develop .venv-integrations/ready
-	cd python && ../scripts/with-s3.sh ../.venv-integrations/bin/pytest -q integrations
-
-.venv-integrations/ready: python/integrations/requirements.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
-	echo "$(CURDIR)/python" > "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
-	touch $@
+test-fuzz: fuzz/Cargo.lock
+	cargo check $(FUZZ_CHECK)
 
 # The tests that need an S3 server, which the script installs and runs on loopback.
 test-s3:
 	scripts/with-s3.sh cargo test --locked --workspace --all-features -- --ignored on_s3
 
-lint: lint-rust lint-python
+# The tests against the real PyTorch, TensorFlow, Dask and Ray. They download several gigabytes, so CI leaves them out.
+test-integrations: develop .venv-integrations/ready
+	cd python && ../scripts/with-s3.sh ../.venv-integrations/bin/pytest -q integrations
+
+# Builds each feature alone, and uses the last commit from outside the checkout in every way that it can be installed.
+test-release:
+	PYTHON=$(PYTHON) scripts/test-release.sh
+
+# Lints
+
+.PHONY: lint lint-rust lint-python lint-fuzz
+
+lint: lint-rust lint-python lint-fuzz
 
 lint-rust:
 	cargo fmt --all --check
@@ -57,30 +52,79 @@ lint-python: .venv/ready
 	.venv/bin/ruff check
 	cd python && ../.venv/bin/mypy
 
-# Measures each operation beside its limit on this machine.
-bench:
-	cargo bench --locked --bench report
+lint-fuzz: fuzz/Cargo.lock
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy $(FUZZ_CHECK) -- -D warnings
 
-# Measures the Python package beside TensorStore, Zarr, TileDB and HDF5. ARGS=--help lists the options.
-.PHONY: bench-peers
-bench-peers:
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --disable-pip-version-check -r benches/peers/requirements.txt ./python
-	.venv-peers/bin/python benches/peers/compare.py --dir target $(ARGS)
+# Long runs
+
+.PHONY: soak fuzz
 
 # Runs the crash simulator for far longer than `make test` does. CRASH_SEED picks the first seed.
 CRASHES ?= 200000
 soak:
 	CRASHES=$(CRASHES) cargo test --locked --release --features testing,zstd --test crash random::what -- --nocapture
 
-# Runs each fuzz target for FUZZ_SECONDS. An input that fails is kept in fuzz/artifacts.
+# Runs each fuzz target for FUZZ_SECONDS; `make -j` runs several at once. An input that fails is kept in fuzz/artifacts.
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
-fuzz: .tools/bin/cargo-fuzz fuzz/Cargo.lock
-	set -e; for target in $(FUZZ_TARGETS); do \
-		.tools/bin/cargo-fuzz run --sanitizer none --codegen-units 16 $$target -- \
-			-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1; \
-	done
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+fuzz-%: .tools/bin/cargo-fuzz fuzz/Cargo.lock
+	.tools/bin/cargo-fuzz run --sanitizer none --codegen-units 16 $* -- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1
+
+# Benchmarks. For those in Python, ARGS=--help lists the options.
+
+.PHONY: bench bench-peers bench-growth bench-package
+
+# Measures each operation beside its limit on this machine.
+bench:
+	cargo bench --locked --bench report
+
+# Measures the Python package beside TensorStore, Zarr, TileDB and HDF5.
+bench-peers: bench-package
+	.venv-bench/bin/python benches/peers/compare.py --dir target $(ARGS)
+
+# Measures time and memory at ten times the size.
+bench-growth: bench-package
+	.venv-bench/bin/python benches/growth.py --dir target $(ARGS)
+
+bench-package: .venv-bench/ready
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check ./python
+
+# Set-up
+
+.PHONY: develop
+
+# Makes `import blocktensor` work in .venv, with an unoptimised build. `--workspace` and `--examples` give the
+# dependencies the features that they have in the Rust tests, so that none is compiled twice.
+develop: .venv/ready
+	cargo build --locked --workspace --all-features --lib --examples
+	install target/debug/lib_native.so python/blocktensor/_native.abi3.so
+
+define make_environment
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+endef
+
+define link_checkout
+	echo "$(CURDIR)/python" > "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/blocktensor.pth"
+endef
+
+.venv/ready: python/requirements-dev.txt
+	$(make_environment)
+	$(link_checkout)
+	touch $@
+
+.venv-integrations/ready: python/integrations/requirements.txt
+	$(make_environment)
+	$(link_checkout)
+	touch $@
+
+.venv-bench/ready: benches/requirements.txt
+	$(make_environment)
+	touch $@
 
 .tools/bin/cargo-fuzz:
 	cargo install --locked --debug --root .tools --version 0.13.2 cargo-fuzz
@@ -88,16 +132,3 @@ fuzz: .tools/bin/cargo-fuzz fuzz/Cargo.lock
 # The fuzz crate starts from the root's lock file, so that it tests the same versions and shares their builds.
 fuzz/Cargo.lock: Cargo.lock
 	cp $< $@
-
-FUZZ_CHECK = --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features
-
-test: test-fuzz
-test-fuzz: fuzz/Cargo.lock
-	cargo check $(FUZZ_CHECK)
-
-lint: lint-fuzz
-lint-fuzz: fuzz/Cargo.lock
-	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy $(FUZZ_CHECK) -- -D warnings
-
-.PHONY: soak fuzz test-fuzz lint-fuzz

@@ -3,8 +3,8 @@
     make bench-peers ARGS="--only D1,S2 --engines tiledb,blocktensor --scale 0.1 --json OUT"
 
 Figures are medians, with a warm page cache unless `--cold` is given. Each includes opening the
-store; none includes checking the answers. A wrong answer fails its cell. For adapters and
-layouts, see `engines.py`.
+store; none includes checking the answers. A wrong answer fails its cell. For the layouts, see
+`datasets.py`.
 """
 
 from __future__ import annotations
@@ -21,9 +21,10 @@ from time import perf_counter
 
 import engines
 import numpy as np
+from datasets import SUITES, Dataset
 from engines import OURS
 from tables import Results, figures, ratios, show
-from workloads import DATASETS, Dataset, Trial
+from workloads import Trial
 
 # A peer still going after this long is stopped, and judged on the operations it finished.
 PATIENCE_SECONDS = 3.0
@@ -78,6 +79,7 @@ def run(dataset: Dataset, options: argparse.Namespace) -> Results:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--suite", choices=SUITES, default="standard", help="shapes, types and densities")
     parser.add_argument("--only", type=lambda text: set(text.split(",")), default=set(), help="workload ids")
     parser.add_argument("--engines", type=lambda text: set(text.split(",")), default=set(), help="engine names")
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the data and the operation counts")
@@ -86,7 +88,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--dir", type=Path, help="scratch directory; on a tmpfs, syncs cost nothing")
     parser.add_argument("--json", type=Path, help="where to save every run's figure")
     options = parser.parse_args()
-    known = {name for d in DATASETS for name in [*d.engines, *(workload.id for workload in d.workloads)]}
+    known = {name for d in SUITES[options.suite] for name in [*d.engines, *(workload.id for workload in d.workloads)]}
     if unknown := (options.only | options.engines) - known:
         parser.error(f"unknown or not installed: {', '.join(sorted(unknown))}")
     if options.scale < 0.01 or options.runs < 1:
@@ -98,14 +100,15 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options, start = parse_options(), perf_counter()
+    datasets = SUITES[options.suite]
     results: Results = {}
-    for dataset in DATASETS:
+    for dataset in datasets:
         if found := run(dataset, options):
             print(figures(dataset, found), flush=True)
             results |= found
-    print(ratios([workload for dataset in DATASETS for workload in dataset.workloads], results))
+    print(ratios([workload for dataset in datasets for workload in dataset.workloads], results))
     if options.json:
-        layouts = {d.title: {name: repr(engine) for name, engine in d.engines.items()} for d in DATASETS}
+        layouts = {d.title: {name: repr(engine) for name, engine in d.engines.items()} for d in datasets}
         report = {"scale": options.scale, "seconds": perf_counter() - start, "layouts": layouts, "results": results}
         options.json.write_text(json.dumps(report, indent=1).replace("NaN", "null") + "\n")
     return int(any(show(runs) == "FAILED" for cells in results.values() for runs in cells.values()))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import statistics
 
+from datasets import Dataset, Workload
 from engines import LIMIT, OURS
-from workloads import Dataset, Workload
 
 # Workload id, then engine name, then a figure per run. NaN marks a failure.
 Results = dict[str, dict[str, list[float]]]

@@ -1,4 +1,4 @@
-"""The data sets, and the work that is timed on each."""
+"""The work that is timed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 import engines
 import numpy as np
 from engines import Box, Engine, Index, Point
-from truth import Sparse, WrongAnswer, expect_equal
+from truth import WrongAnswer, expect_equal
 
 
 @dataclass
@@ -161,73 +161,3 @@ def shuffled_epoch(trial: Trial) -> float:
     if np.abs(np.diff(ids.astype(np.int64))).mean() < len(table) / 4:
         raise WrongAnswer("the order is not a per-row shuffle")
     return len(ids) / seconds
-
-
-@dataclass(frozen=True)
-class Workload:
-    id: str
-    title: str
-    measure: Callable[[Trial], float]
-    lower_is_better: bool = False
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Data, the engines that store it, and the workloads run on each store, in order."""
-
-    title: str
-    generate: Callable[[float], Any]
-    engines: dict[str, Engine]
-    store: Callable[[Trial], float]
-    workloads: list[Workload]
-
-
-def random_dense(*shape: float) -> np.ndarray:
-    return np.random.default_rng(1).random([round(size) for size in shape], np.float32)
-
-
-DATASETS = [
-    Dataset(
-        "Dense 512 x 512 x 512",
-        lambda scale: random_dense(*[max(128, 512 * scale ** (1 / 3))] * 3),
-        engines.CUBE_ENGINES,
-        bulk_write,
-        [
-            Workload("D1", "durable bulk write, MB/s", bulk_write),
-            Workload("D2", "full read, MB/s", full_read),
-            Workload("D3", "unaligned 64^3 boxes/s", lambda trial: trial.read_rate(trial.boxes(200, 64))),
-            Workload("D4", "point reads/s", lambda trial: trial.read_rate(trial.points(2000))),
-            Workload("D6", "planes/s, all three axes", planes),
-            Workload("D5", "durable point updates/s", lambda trial: point_updates(trial, 200)),
-        ],
-    ),
-    Dataset(
-        "Sparse 100,000 x 20,000, 10M nonzeros",
-        lambda scale: Sparse.counts((round(100_000 * scale), 20_000), round(10e6 * scale)),
-        engines.MATRIX_ENGINES,
-        ingest,
-        [
-            Workload("S1", "durable ingest, M nonzeros/s", ingest),
-            Workload("S2", "full scan, M nonzeros/s", full_scan),
-            Workload("S3", "random rows/s", sparse_rows),
-            Workload("S4", "point reads/s", sparse_points),
-            Workload("S7", "bytes per nonzero", bytes_per_nonzero, lower_is_better=True),
-            Workload("S5", "durable point updates/s", lambda trial: point_updates(trial, 100)),
-            Workload("S6", "random rows/s after S5", sparse_rows_after_updates),
-        ],
-    ),
-    Dataset(
-        "Sparse 256^4, 5M nonzeros",
-        lambda scale: Sparse.counts((256,) * 4, round(5e6 * scale)),
-        engines.SPARSE_4D_ENGINES,
-        ingest,
-        [Workload("S8", "32^4 boxes/s", sparse_boxes)],
-    ),
-    Dataset(
-        "Dense 200,000 x 512",
-        lambda scale: random_dense(200_000 * scale, 512),
-        engines.TABLE_ENGINES,
-        bulk_write,
-        [Workload("L1", "shuffled rows/s", shuffled_epoch)],
-    ),
-]

@@ -124,7 +124,7 @@ impl Columns {
 
     async fn step(&mut self) -> Result<()> {
         let Way::Direct(scan) = &mut self.nonzeros.way else {
-            self.pieces.push(Piece::Plain(self.nonzeros.next().await?));
+            self.pieces.push(Piece::Plain(Box::pin(self.nonzeros.next()).await?));
             return Ok(());
         };
         let (mut entries, reuse) = (scan.next_entries().await?, scan.reuse());

@@ -22,7 +22,7 @@ pub(crate) struct Region {
     /// If the view is one unbroken run of row-major offsets, in order: where that starts.
     pub shift: Option<u128>,
     pub is_ordered: bool,
-    inverse: OnceLock<Inverse>,
+    inverse: OnceLock<Box<Inverse>>,
 }
 
 impl Region {
@@ -38,7 +38,7 @@ impl Region {
     }
 
     fn inverse(&self) -> &Inverse {
-        self.inverse.get_or_init(|| self.view.inverse())
+        self.inverse.get_or_init(|| Box::new(self.view.inverse()))
     }
 
     pub fn contains(&self, coord: &[u64]) -> bool {

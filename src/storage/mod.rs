@@ -63,7 +63,7 @@ impl Profile {
         page_entries: 64,
         segment_len: 64 << 20,
         merge_gap: 4 << 10,
-        read_len: 256 << 10,
+        read_len: 512 << 10,
         reads_in_flight: 1,
         append_alignment: Some(4096),
         grace: None,

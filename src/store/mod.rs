@@ -45,7 +45,7 @@ pub(crate) use writer::Writer;
 use crate::{
     error::{Error, ErrorKind, Result, ensure, err},
     schema::Schema,
-    storage::{Location, Profile, Storage, StoredHead},
+    storage::{Location, Profile, Storage, StoredHead, fs::Maker},
 };
 
 /// One tensor's files, shared by a handle and its clones.
@@ -59,7 +59,7 @@ pub(crate) struct Store {
     /// Where anonymous temporary files go, if not in the system's folder for them.
     scratch_folder: Option<PathBuf>,
     /// The process that opened the store. Its locks and segments are not a forked child's to use.
-    process: u32,
+    maker: Maker,
     newest: RwLock<Arc<State>>,
     /// The latest pins that were read, since every commit asks for them.
     pins: parking_lot::Mutex<Option<(Pointer, Arc<Pins>)>>,
@@ -116,7 +116,7 @@ impl Store {
             budget,
             counters: stats::Counters::default(),
             scratch_folder: location.path().map(PathBuf::from),
-            process: std::process::id(),
+            maker: Maker::this_process(),
             newest: RwLock::new(Arc::new(state)),
             pins: parking_lot::Mutex::default(),
             appender: tokio::sync::Mutex::default(),
@@ -130,7 +130,7 @@ impl Store {
 
     /// Fails in a forked child, before it can touch a lock that another thread held at the fork.
     pub fn check_process(&self) -> Result<()> {
-        let same = std::process::id() == self.process;
+        let same = self.maker.is_this_process();
         ensure!(
             same,
             InvalidInput,

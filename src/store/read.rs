@@ -32,7 +32,7 @@ pub(crate) enum Reuse {
 pub(crate) type Visited<'a> = (usize, Cow<'a, [u8]>);
 
 /// About the most bytes that are visited together, so that they are still in the processor's cache.
-const TOGETHER: usize = 256 << 10;
+const TOGETHER: usize = 512 << 10;
 
 /// The longest read buffer that a thread keeps for its next read.
 const KEPT_BUFFER: usize = 1 << 20;

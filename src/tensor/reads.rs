@@ -1,6 +1,7 @@
 //! Reads a selection of one version into each kind of result, on the thread that suits its size.
 
 use ndarray::{ArrayD, IxDyn};
+use tracing::Instrument;
 
 use super::Coo;
 use crate::{
@@ -68,13 +69,15 @@ pub(super) async fn array<T: Element>(source: Source, view: Transform) -> Result
     if is_light { read.await } else { exec::offload(read).await }
 }
 
-#[tracing::instrument(level = "trace", name = "to_coo", skip_all, fields(shape = %view.shape()))]
 pub(super) async fn coo<T: Value>(source: Source, view: Transform) -> Result<Coo<T>> {
     let dtype = source.layout.dtype();
     let mut columns = Columns::new(Nonzeros::new(source, &view)?);
     let arrays = match columns.start().await? {
         true => columns.finish().await,
-        false => exec::offload(async move { columns.finish().await }).await,
+        false => {
+            let span = tracing::trace_span!("to_coo", shape = %view.shape());
+            exec::offload(async move { columns.finish().await }.instrument(span)).await
+        }
     };
     Ok(Coo::of(dtype, view.shape().rank(), arrays?))
 }

@@ -1,6 +1,6 @@
 //! The part of the source that a view touches, as runs of row-major offsets.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use super::{
     AxisMap, Stage, Transform,
@@ -12,7 +12,7 @@ use crate::schema::{Dims, Shape};
 #[derive(Clone, Debug)]
 pub(crate) struct Bounds {
     /// The bounds are the product of these. Trailing axes that are selected whole have no level.
-    levels: Dims<Level>,
+    levels: Arc<[Level]>,
     /// Nothing outside these offsets is in the bounds.
     window: Range<u128>,
     hull: (Dims, Dims),
@@ -81,7 +81,7 @@ impl Bounds {
         while levels.last().is_some_and(|level| level.set.count() == level.len) {
             levels.pop();
         }
-        Self { levels, window: 0..source.size(), hull, is_exact }
+        Self { levels: levels.as_slice().into(), window: 0..source.size(), hull, is_exact }
     }
 
     /// The first maximal run of offsets in the bounds that ends after `offset`, clipped to start no earlier.

@@ -41,11 +41,13 @@ pub(super) fn take(input: &mut Input<'_>, width: u8, numbers: &mut [u32]) -> Res
 pub(super) fn put_positions(positions: &[u128], out: &mut Vec<u8>) {
     let gaps = || positions.windows(2).map(|pair| pair[1] - pair[0] - 1);
     let mut plane = [0; GROUP];
-    let mut any = 0;
-    for (slot, gap) in plane[1..].iter_mut().zip(gaps()) {
-        *slot = gap as u32;
-        any |= gap;
+    for (slot, pair) in plane[1..].iter_mut().zip(positions.windows(2)) {
+        *slot = (pair[1] as u32).wrapping_sub(pair[0] as u32).wrapping_sub(1);
     }
+    let any = match (positions[positions.len() - 1] - positions[0]) >> u32::BITS {
+        0 => plane.iter().fold(0, |any, gap| any | gap).into(),
+        _ => gaps().fold(0, |any, gap| any | gap),
+    };
     let width = (u128::BITS - any.leading_zeros()) as u8;
     out.push(width);
     for shift in (0..width).step_by(32) {

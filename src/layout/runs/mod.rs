@@ -2,18 +2,19 @@
 
 mod chunk;
 mod merge;
+mod merger;
 mod sorter;
 
 use std::{ops::Range, sync::Arc};
 
 use chunk::{Chunk, Scratch};
 pub(crate) use merge::Merge;
+use merger::Merger;
 pub(crate) use sorter::{Sorted, Sorter};
 
 use super::{Duplicates, Elements, Layout};
 use crate::{
     error::Result,
-    exec::Pace,
     store::{Entry, Reservation, Store, Writer},
 };
 
@@ -59,13 +60,10 @@ impl Runs {
             && self.runs[start..].iter().all(|run| run.tier == tier)
         {
             let runs = self.runs.split_off(start);
-            let mut merge = Merge::new(self, &runs, 0..u128::MAX, Elements::new(self.layout.width()));
-            drop(runs);
-            let (mut pace, mut extends) = (Pace::default(), false);
-            while let Some(elements) = merge.next_at_least(chunk::ELEMENTS).await? {
-                self.place(Chunk::pack(self.layout.dtype(), &elements), tier + 1, extends)?;
+            let (mut merger, mut extends) = (Merger::new(self, runs), false);
+            while let Some(chunks) = merger.next().await? {
+                self.place(chunks, tier + 1, extends)?;
                 extends = true;
-                pace.tick().await;
             }
         }
         Ok(())

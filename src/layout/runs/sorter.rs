@@ -1,17 +1,14 @@
 //! Sorts more elements than fit in memory.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use super::{Chunk, Merge, Runs, chunk};
+use super::{Chunk, Merge, Merger, Runs};
 use crate::{
     error::Result,
     exec,
     layout::{Duplicates, Elements, Layout},
     store::Store,
 };
-
-/// About how many chunks one thread merges at a time.
-const SHARE_CHUNKS: usize = 128;
 
 /// Fills one buffer for each core, then sorts and packs them all at once. Use it on a worker.
 pub(crate) struct Sorter {
@@ -97,29 +94,12 @@ impl Sorted {
         self.runs.merge(0..u128::MAX, self.few)
     }
 
-    /// Merges the runs into one run of `target`, a range of positions to each core.
-    pub(in crate::layout) async fn merge_into(&self, target: &mut Runs) -> Result<()> {
-        let runs = &self.runs;
-        let mut starts: Vec<_> =
-            runs.runs.iter().flat_map(|run| &run.chunks).map(|chunk| chunk.first).collect();
-        starts.sort_unstable();
-        // Each range decodes again one chunk of every run, so it is made long beside their number.
-        let mut edges: Vec<_> =
-            starts.into_iter().step_by(SHARE_CHUNKS.max(4 * runs.runs.len())).chain([u128::MAX]).collect();
-        edges.dedup();
-        let ranges: Vec<_> = edges.windows(2).map(|pair| pair[0]..pair[1]).collect();
-        let pack = async |range: Range<u128>| {
-            let (mut merge, mut chunks) = (runs.merge(range, Elements::new(runs.layout.width())), Vec::new());
-            while let Some(batch) = merge.next_at_least(4 * chunk::ELEMENTS).await? {
-                chunks.extend(Chunk::pack(runs.layout.dtype(), &batch));
-            }
-            Ok(chunks)
-        };
-        for ranges in ranges.chunks(exec::lanes()) {
-            for chunks in exec::parallel(ranges.iter().cloned().map(pack).collect()).await? {
-                target.push_chunks(chunks).await?;
-            }
-            exec::yield_now().await;
+    /// Merges the runs into one run of `target`.
+    pub(in crate::layout) async fn merge_into(mut self, target: &mut Runs) -> Result<()> {
+        let runs = std::mem::take(&mut self.runs.runs);
+        let mut merger = Merger::new(&self.runs, runs);
+        while let Some(chunks) = merger.next().await? {
+            target.push_chunks(chunks).await?;
         }
         Ok(())
     }
