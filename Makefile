@@ -76,7 +76,7 @@ fuzz-%: .tools/bin/cargo-fuzz fuzz/Cargo.lock
 
 # Benchmarks. For those in Python, ARGS=--help lists the options.
 
-.PHONY: bench bench-peers bench-growth bench-package
+.PHONY: bench bench-peers bench-growth bench-s3 bench-package
 
 # Measures each operation beside its limit on this machine.
 bench:
@@ -89,6 +89,11 @@ bench-peers: bench-package
 # Measures time and memory at ten times the size.
 bench-growth: bench-package
 	.venv-bench/bin/python benches/growth.py --dir target $(ARGS)
+
+# Measures it beside TensorStore on an S3 server on loopback, and counts what it stores and requests.
+bench-s3: bench-package
+	scripts/with-s3.sh .venv-bench/bin/python benches/s3/compare.py $(ARGS)
+	scripts/with-s3.sh .venv-bench/bin/python benches/s3/costs.py
 
 bench-package: .venv-bench/ready
 	.venv-bench/bin/pip install --quiet --disable-pip-version-check ./python

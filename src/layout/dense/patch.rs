@@ -78,7 +78,7 @@ impl Patch {
             let (tile, buffer) = (tile.as_chunks_mut::<W>().0, values.bytes.as_chunks::<W>().0);
             let Loop { count, tile_step, buffer_step } = self.take_row(true);
             self.for_each_row(|to, from| match (tile_step, buffer_step) {
-                (1, 1) => tile[to..][..count].copy_from_slice(&buffer[from as usize..][..count]),
+                (1, 1) => copy(tile[to..][..count].as_flattened_mut(), buffer[from as usize..][..count].as_flattened()),
                 (1, 0) => tile[to..][..count].fill(buffer[from as usize]),
                 _ => (0..count).for_each(|at| tile[to + at * tile_step] = buffer[(from + at as isize * buffer_step) as usize]),
             });
@@ -144,5 +144,17 @@ pub(super) fn walk(
         ([], [outer, loops @ ..]) => {
             steps(*outer).for_each(|(tile, buffer)| walk(&[], loops, tile, buffer, visit))
         }
+    }
+}
+
+/// The rows of default tiles are copied in line, since they are too short to be worth a call.
+#[inline(always)]
+pub(super) fn copy(to: &mut [u8], from: &[u8]) {
+    match from.len() {
+        16 => to[..16].copy_from_slice(&from[..16]),
+        32 => to[..32].copy_from_slice(&from[..32]),
+        64 => to[..64].copy_from_slice(&from[..64]),
+        128 => to[..128].copy_from_slice(&from[..128]),
+        _ => to.copy_from_slice(from),
     }
 }

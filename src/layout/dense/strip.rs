@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::patch::{Loop, Patch, walk};
+use super::patch::{Loop, Patch, copy, walk};
 use crate::schema::Dims;
 
 /// Patches whose rows are contiguous, and repeat alike. Nothing is sure to be copied until [`Self::flush`].
@@ -53,17 +53,5 @@ impl<'a> Strip<'a> {
             });
         }
         self.rows.clear();
-    }
-}
-
-/// The rows of default tiles are copied in line, since they are too short to be worth a call.
-#[inline(always)]
-fn copy(to: &mut [u8], from: &[u8]) {
-    match from.len() {
-        16 => to[..16].copy_from_slice(&from[..16]),
-        32 => to[..32].copy_from_slice(&from[..32]),
-        64 => to[..64].copy_from_slice(&from[..64]),
-        128 => to[..128].copy_from_slice(&from[..128]),
-        _ => to.copy_from_slice(from),
     }
 }

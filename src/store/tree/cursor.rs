@@ -98,7 +98,15 @@ impl Cursor {
 
     /// Fetches a page, and with it the nearest of its `siblings` that are expected.
     async fn fetch(&self, store: &Store, siblings: &[Entry], entry: &Entry, level: u8) -> Result<Arc<Page>> {
-        let Some(expected) = &self.expected else { return store.page(entry, level).await };
+        let Some(expected) = &self.expected else {
+            // A handle that has come here for a second page of a few is likely to want the rest.
+            let is_few = siblings.len() <= store.pages_ahead();
+            if is_few && siblings.iter().any(|other| store.cached_page(other, level).is_some()) {
+                let others = siblings.iter().filter(|other| other.first != entry.first).copied().collect();
+                return store.page_among(entry, level, others).await;
+            }
+            return store.page(entry, level).await;
+        };
         let (at, count) = (siblings.partition_point(|other| other.first < entry.first), store.pages_ahead());
         let before = siblings[..at].iter().rev().filter(|page| expected(page)).take(count);
         let after = siblings[at + 1..].iter().filter(|page| expected(page)).take(count);
