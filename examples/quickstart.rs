@@ -19,7 +19,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let counts = SparseTensor::<u32>::create(folder.path().join("counts"), [1 << 40, 1 << 40]).await?;
     let events = (0..100_000u64).map(|event| Ok((Coord::from([event % 1000 * 1_000_000, event % 7]), 1)));
-    counts.load(stream::iter(events), Duplicates::Sum).await?;
+    counts.write_elements(stream::iter(events), Duplicates::Sum).await?;
     println!(
         "\n{} holds {} nonzeros in {} bytes",
         counts.shape(),

@@ -24,7 +24,7 @@ async fn main() -> Result<()> {
 
     let splits = RowIds::range(0..ROWS).random_split(&[0.9, 0.1], 1, SplitMethod::default())?;
     let all = Loader::new(&features.view(), 128)?.with_source(&labels.view())?;
-    let train = all.clone().with_ids(splits[0].clone())?.with_shuffle(Shuffle::Rows { seed: 1 })?;
+    let train = all.clone().with_ids(splits[0].clone())?.with_shuffle(Shuffle::rows(1))?;
     let validation = all.with_ids(splits[1].clone())?.materialize(0).await?;
 
     let mut weights = Array1::zeros(4);

@@ -45,6 +45,8 @@ impl Wake for Unpark {
 /// The thread makes its own system calls, which spares a thread hop on every commit and a copy of every
 /// borrowed array. Call it only where blocking is allowed. An object store also needs a tokio runtime to have
 /// been entered.
+///
+/// Its waker unparks the calling thread, so a future may wait with [`thread::park_timeout`].
 pub fn block_on<F: Future>(future: F) -> F::Output {
     struct Restore(bool);
     impl Drop for Restore {

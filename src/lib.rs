@@ -15,6 +15,10 @@
 //! Every write is durable when it returns, and every read is checked against a checksum. Futures and streams are
 //! `Send`, and run on either of tokio's runtimes.
 //!
+//! Types of [`ndarray`], [`serde_json`], [`destream`], [`tc_error`], `half` ([`struct@f16`], [`bf16`]), `num-complex`
+//! ([`Complex`]) and `bytes` ([`wire::Bytes`]) are part of the API, and are re-exported at the versions that match.
+//! `complex64` is `Complex<f32>`, and `complex128` is `Complex<f64>`.
+//!
 //! No feature is on by default.
 //!
 //! | feature | adds |
@@ -47,8 +51,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use exec::block_on;
 pub use half::{bf16, f16};
 pub use layout::Duplicates;
-pub use ndarray;
-pub use num_complex::{Complex32, Complex64};
+pub use num_complex::Complex;
 pub use schema::{Compression, Coord, DType, Element, Kind, Scalar, Schema, Shape, Value};
 pub use storage::Location;
 pub use store::{Attributes, Budget, Stats};
@@ -57,7 +60,8 @@ pub use tensor::{
     Options, Part, Parts, Report, Revision, Selection, Session, Snapshot, SparseTensor, Stream, Tensor,
     Transaction, View,
 };
-pub use transform::{Index, Transform};
+pub use transform::{Index, IndexArray, IndexEntry, IndexInteger, IndexSpan, Transform};
+pub use {destream, ndarray, serde_json, tc_error};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

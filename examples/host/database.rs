@@ -137,7 +137,7 @@ impl Database {
         let id = self.begin().1;
         let destination = wire::Destination::new(self.place(id))
             .with_options(self.options.clone())
-            .with_max_elements(MAX_ELEMENTS);
+            .with_limits(wire::Limits::default().with_max_elements(MAX_ELEMENTS));
         let hosted = Hosted::attach(&wire::receive(stream, destination).await?).await?;
         if !self.catalogue.add_tensor(name.clone(), id).await? {
             tokio::fs::remove_dir_all(self.place(id)).await?;
@@ -150,7 +150,7 @@ impl Database {
     /// A tensor as of a new id, which sees every transfer that has been acknowledged.
     pub async fn read(&self, name: &str) -> Result<Snapshot<Scalar>> {
         let running = self.begin();
-        self.tensor(name)?.read(&running.1).await
+        self.tensor(name)?.snapshot_at(&running.1).await
     }
 
     /// Runs a transfer under a new id until it commits.

@@ -53,13 +53,17 @@ pub fn run(input: &[u8]) {
     let [format, flags, bytes @ ..] = input else { return };
     let path = FOLDER.path().join(format!("input.{}", EXTENSIONS[usize::from(*format) % EXTENSIONS.len()]));
     fs::write(&path, bytes).unwrap();
-    let mut options = ImportOptions::default();
-    options.options = samples::options();
-    options.block_size = Some(16);
-    options.kind = [None, Some(Kind::Dense), Some(Kind::Sparse), None][usize::from(flags & 3)];
-    options.duplicates = if flags & 4 == 0 { Duplicates::default() } else { Duplicates::Sum };
-    options.index_base = (flags & 8 != 0).then_some(0);
-    options.dtype = usize::from(flags >> 4).checked_sub(1).and_then(|index| DType::ALL.get(index)).copied();
+    let mut options = ImportOptions::default().with_options(samples::options()).with_block_size(16);
+    if let Some(kind) = [None, Some(Kind::Dense), Some(Kind::Sparse), None][usize::from(flags & 3)] {
+        options = options.with_kind(kind);
+    }
+    options = options.with_duplicates(if flags & 4 == 0 { Duplicates::default() } else { Duplicates::Sum });
+    if flags & 8 != 0 {
+        options = options.with_index_base(0);
+    }
+    if let Some(&dtype) = usize::from(flags >> 4).checked_sub(1).and_then(|index| DType::ALL.get(index)) {
+        options = options.with_dtype(dtype);
+    }
 
     let disk = SimDisk::new(0);
     block_on(async {

@@ -6,7 +6,7 @@ use crate::world::Dice;
 
 /// A budget that is cheap to set up, and that holds an import or a receive to a few megabytes.
 pub fn options() -> Options {
-    Options::default().with_budget(Budget::new(1 << 20, 8))
+    Options::default().with_budget(Budget::new(1 << 20).with_open_files(8))
 }
 
 /// A dense and a sparse matrix of each type, and some odd shapes.
@@ -33,8 +33,11 @@ pub async fn build(location: Location, schema: Schema, count: usize) -> Result<A
     let values: Vec<_> = (0..count * dtype.width()).map(|_| 1 + dice.below(bytes) as u8).collect();
 
     let mut new = AnyTensor::build(location, schema, options()).await?;
-    new.load_batches(futures::stream::iter([Coo::from_bytes(dtype, &columns, &values)]), Duplicates::Last)
-        .await?;
+    new.write_coo_batches(
+        futures::stream::iter([Coo::from_bytes(dtype, &columns, &values)]),
+        Duplicates::Last,
+    )
+    .await?;
     new.set_attribute("unit", "K")?;
     new.finish().await
 }

@@ -10,7 +10,8 @@ from blocktensor._attributes import Attributes
 from blocktensor._create import create, from_array, open
 from blocktensor._errors import ConflictError, CorruptError, Error, OutdatedError, UnsupportedError
 from blocktensor._native import Budget, ChangeSet, Session, Snapshot, Tensor, Transaction, View, __version__
-from blocktensor._records import CommitInfo, Difference, Part, Report
+from blocktensor._pickling import _restore as _restore
+from blocktensor._records import CommitInfo, Difference, Part, Report, Stats
 from blocktensor._training.batch import Batch, LoaderStats
 from blocktensor._training.ids import RowIds
 from blocktensor._training.loader import Loader
@@ -34,6 +35,7 @@ __all__ = [
     "RowIds",
     "Session",
     "Snapshot",
+    "Stats",
     "Tensor",
     "Transaction",
     "UnsupportedError",

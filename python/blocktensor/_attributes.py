@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
 from types import MappingProxyType
 from typing import Any
 
@@ -28,7 +28,18 @@ class Attributes(MutableMapping[str, Any]):
         return dict(json.loads(self._owner._attributes()))
 
     def __getitem__(self, name: str) -> Any:
-        return self._read()[name]
+        text = self._owner._attribute(name) if isinstance(name, str) else None
+        if text is None:
+            raise KeyError(name)
+        return json.loads(text)
+
+    def items(self) -> ItemsView[str, Any]:
+        """The names and values of one version."""
+        return self._read().items()
+
+    def values(self) -> ValuesView[Any]:
+        """The values of one version."""
+        return self._read().values()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._read())

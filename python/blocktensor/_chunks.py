@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from blocktensor._native import View
@@ -49,10 +50,17 @@ def axes_of(view: View) -> list[Axis]:
     return axes
 
 
+def grown(unit: Sequence[int], lengths: Sequence[int], order: Iterable[int], elements: int) -> list[int]:
+    """The sides of a box of whole units that holds about `elements`, which fills the axes in `order`."""
+    sides = list(unit)
+    for axis in order:
+        sides[axis] = max(1, min(lengths[axis], sides[axis] * max(1, elements // math.prod(sides))))
+    return sides
+
+
 def grid(view: View, elements: int) -> tuple[tuple[int, ...], ...]:
     """For each axis, the lengths of chunks that span about `elements` positions and are long where reads are cheap."""
     axes = axes_of(view)
-    sides = [axis.per_block() for axis in axes]
-    for dim in sorted(range(len(axes)), key=lambda dim: -axes[dim].rank):
-        sides[dim] = max(1, min(axes[dim].length, sides[dim] * max(1, elements // math.prod(sides))))
+    order = sorted(range(len(axes)), key=lambda dim: -axes[dim].rank)
+    sides = grown([axis.per_block() for axis in axes], [axis.length for axis in axes], order, elements)
     return tuple(axis.cut(side) for axis, side in zip(axes, sides, strict=True))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import json
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from blocktensor import _sparse
+from blocktensor import _chunks, _sparse
 from blocktensor._native import Transaction, View
 
 PIECE_BYTES = 32 << 20
@@ -54,10 +53,7 @@ def fill(new: Transaction, data: Any) -> None:
 
 def _pieces(shape: Sequence[int], tile: Sequence[int], elements: int) -> Iterator[tuple[slice, ...]]:
     """Cuts `shape` into boxes of whole tiles that hold about `elements`, filling the last axes first."""
-    sides = list(tile)
-    for axis in reversed(range(len(shape))):
-        tiles = max(1, elements // math.prod(sides))
-        sides[axis] = max(1, min(shape[axis], sides[axis] * tiles))
+    sides = _chunks.grown(tile, shape, reversed(range(len(shape))), elements)
     starts = (range(0, length, side) for length, side in zip(shape, sides, strict=True))
     for corner in itertools.product(*starts):
         yield tuple(slice(at, min(at + side, length)) for at, side, length in zip(corner, sides, shape, strict=True))

@@ -56,8 +56,8 @@ def blocking(
         default = default._replace(tile=None, sparse_axis=default.sparse_axis if sparse else None)
     return Blocking(
         None if sparse is None else bool(sparse),
-        default.sparse_axis if sparse_axis is None else _shapes.count("sparse_axis", sparse_axis),
-        default.block_size if block_size is None else _shapes.count("block_size", block_size),
+        default.sparse_axis if sparse_axis is None else _shapes.whole_number("sparse_axis", sparse_axis),
+        default.block_size if block_size is None else _shapes.whole_number("block_size", block_size),
         default.tile if tile is None else _shapes.lengths(tile),
         default.compression if compression is None else compression,
     )
@@ -82,12 +82,12 @@ def create(
     Args:
         location: A folder, or a URL that starts with `s3://`, `gs://` or `az://`.
         shape: The length of each axis. Only the first can change later.
-        dtype: A NumPy bool, integer, float or complex type, or "bfloat16".
+        dtype: A NumPy bool, integer, float or complex type, or "bfloat16". The text "u8" or "i8" is refused as ambiguous.
         sparse: Whether to store only the nonzeros. By default, only if there is a `sparse_axis`.
         sparse_axis: The last of the axes whose coordinates name an entry of a sparse tensor.
         block_size: The most elements in a block; by default 4,096.
         tile: The shape of a dense tensor's blocks. By default it suits the shape.
-        compression: "zstd" to compress each block.
+        compression: "zstd" to compress each block, or "none", the default.
         attrs: The first attributes.
         storage_options: Settings for an object store, such as `endpoint` and `region`.
         memory: The bytes that the handle may use, or a `Budget` to share; by default 256 MiB.
@@ -103,8 +103,8 @@ def create(
 def from_array(
     location: Location,
     data: Any,
-    dtype: DTypeLike | None = None,
     *,
+    dtype: DTypeLike | None = None,
     sparse: bool | None = None,
     sparse_axis: int | None = None,
     block_size: int | None = None,
@@ -121,7 +121,7 @@ def from_array(
     by default, and a view passes on its tensor's blocking and attributes. The other arguments are those of `create`.
     """
     if not all(hasattr(data, name) for name in ("shape", "dtype", "__getitem__")) and not _sparse.is_sparse(data):
-        data = np.asarray(data, dtype)
+        data = np.asarray(data, None if dtype is None else _native.numpy_dtype(dtype))
     default = Blocking(sparse=_sparse.is_sparse(data))
     if isinstance(data, View):
         data = data.pinned()

@@ -18,7 +18,7 @@ def commit(target: View, lifetime: timedelta | None, run: Callable[[Session], li
     if target.is_pinned:
         raise ValueError("the target shows a fixed version, and cannot be written to")
     tensor = target.tensor
-    session = tensor.open_session(lifetime)
+    session = tensor.open_session(lifetime=lifetime)
     try:
         if changes := run(session):
             return tensor.commit_changes(changes)
@@ -37,6 +37,6 @@ def prepare(target: View, session: Session, key: Any, values: Any) -> ChangeSet:
     shape = getattr(values, "shape", ())
     if shape != region.shape:
         raise ValueError(f"a task gave values of shape {shape} for a region of shape {region.shape}")
-    with target.tensor.transaction(session) as txn:
+    with target.tensor.transaction(session=session) as txn:
         txn.write(region, values)
         return txn.prepare()

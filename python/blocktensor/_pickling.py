@@ -26,16 +26,16 @@ def reduce(view: View) -> tuple[Callable[[str], View], tuple[str]]:
         "transform": None if isinstance(view, Tensor | Snapshot) else view._transform(),
         "fingerprint": view.fingerprint,
     }
-    return restore, (json.dumps(state),)
+    return _restore, (json.dumps(state),)
 
 
 @functools.cache
 def _shared_budget() -> Budget:
     """A worker may unpickle a view for every task. Together they get the memory of one handle."""
-    return Budget(256 << 20)
+    return Budget()
 
 
-def restore(text: str) -> View:
+def _restore(text: str) -> View:
     state = json.loads(text)
     tensor = _native.open((state["location"], state["options"], _shared_budget()))
     view: View = tensor if state["version"] is None else tensor.snapshot(state["version"])
@@ -44,3 +44,7 @@ def restore(text: str) -> View:
     if view.is_pinned and view.fingerprint != state["fingerprint"]:
         raise OutdatedError(f"version {view.version} of {view.location} has been replaced since it was pickled")
     return view
+
+
+# Pickles name it, so it must not move with this file.
+_restore.__module__ = "blocktensor"

@@ -38,6 +38,6 @@ def truth(view: View) -> bool:
 
 def refuse_comparison(other: object) -> Any:
     # Left to Python, `t == 0` would be False, and `t[t == 0] = 1` would quietly write nothing.
-    if isinstance(other, numbers.Number | np.generic | np.ndarray) and not isinstance(other, str):
+    if isinstance(other, numbers.Number | np.generic | np.ndarray | list | tuple) and not isinstance(other, str):
         raise TypeError("views defer indexing, not comparisons; compare view.result()")
     return NotImplemented

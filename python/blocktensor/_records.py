@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from blocktensor._native import View
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Part:
     """A piece of a view. The pieces tile it exactly: `out[part.out_selection] = part.view.result()`."""
+
+    __module__ = "blocktensor"
 
     view: View
     out_selection: tuple[Any, ...]
@@ -22,9 +24,11 @@ class Part:
     """Whether it covers the whole of its cell of the tensor."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CommitInfo:
     """One line of a tensor's log."""
+
+    __module__ = "blocktensor"
 
     version: int
     time: datetime
@@ -33,22 +37,26 @@ class CommitInfo:
     nnz: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
     """An element that differs, bit for bit, between two versions."""
+
+    __module__ = "blocktensor"
 
     coord: tuple[int, ...]
     old: np.generic
     new: np.generic
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """What `verify` checked, and one message for each piece of damage. It is true if there is none."""
+    """What `verify` checked, and an exception for each piece of damage. It is true if there is none."""
+
+    __module__ = "blocktensor"
 
     versions: int
     blocks: int
-    damage: tuple[str, ...]
+    damage: tuple[Exception, ...]
 
     @property
     def is_sound(self) -> bool:
@@ -57,3 +65,18 @@ class Report:
 
     def __bool__(self) -> bool:
         return self.is_sound
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """Counts of what a handle and its views have read and written."""
+
+    __module__ = "blocktensor"
+
+    blocks_read: int
+    pages_read: int
+    bytes_read: int
+    blocks_written: int
+    bytes_written: int
+    cache_hits: int
+    syncs: int

@@ -24,15 +24,18 @@ def _arguments(arguments: tuple[Any, ...]) -> tuple[int, ...]:
     return _integers(arguments[0] if len(arguments) == 1 else arguments)
 
 
-def count(name: str, number: SupportsIndex) -> int:
-    """One length, size or axis."""
-    if not 0 <= (number := operator.index(number)) < 2**64:
-        raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {number}")
+def whole_number(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not least <= number < 2**bits:
+        raise ValueError(f"{name} must be at least {least} and under 2**{bits}, not {number}")
     return number
 
 
 def lengths(shape: ShapeLike) -> tuple[int, ...]:
-    return tuple(count("the length of an axis", length) for length in _integers(shape))
+    return tuple(whole_number("the length of an axis", length) for length in _integers(shape))
 
 
 def permutation(arguments: tuple[Any, ...], ndim: int) -> list[int]:
@@ -46,8 +49,10 @@ def permutation(arguments: tuple[Any, ...], ndim: int) -> list[int]:
     return [axis % ndim for axis in axes]
 
 
-def reshaped(arguments: tuple[Any, ...], size: int) -> tuple[int, ...]:
+def reshaped(arguments: tuple[Any, ...], size: int, order: str) -> tuple[int, ...]:
     """The shape that the arguments of `reshape` ask for, with a -1 worked out."""
+    if order != "C":
+        raise ValueError(f'a view reshapes in order "C", not {order!r}')
     shape = _arguments(arguments)
     if -1 not in shape:
         return lengths(shape)

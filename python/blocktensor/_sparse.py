@@ -37,15 +37,19 @@ def elements(array: Any, dtype: np.dtype[Any]) -> tuple[Sequence[NDArray[Any]], 
     return getattr(coo, "coords", None) or (coo.row, coo.col), coo.data
 
 
+def for_scipy(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """The values of a sparse array of `shape`, in a type that SciPy has."""
+    if not shape or max(shape) >= 2**63:
+        raise ValueError(f"SciPy has no sparse array of shape {shape}; use to_coo()")
+    # SciPy has no narrower float, and this one loses nothing.
+    return values.astype(np.float32) if values.dtype.name in ("float16", "bfloat16") else values
+
+
 def to_scipy(view: View, format: str | None) -> Any:
     import scipy.sparse
 
     view = view.lazy[...]  # Unlike a tensor, this keeps its shape if another thread appends.
-    if view.ndim == 0 or max(view.shape) >= 2**63:
-        raise ValueError(f"SciPy has no sparse array of shape {view.shape}; use to_coo()")
     coords, values = view.to_coo()
-    if values.dtype.name in ("float16", "bfloat16"):
-        values = values.astype(np.float32)  # SciPy has no narrower float, and this one loses nothing.
-    coo = scipy.sparse.coo_array((values, tuple(coords)), shape=view.shape)
+    coo = scipy.sparse.coo_array((for_scipy(values, view.shape), tuple(coords)), shape=view.shape)
     coo.has_canonical_format = True
     return coo.asformat(format or ("csr" if view.ndim == 2 else "coo"))

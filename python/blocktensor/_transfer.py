@@ -45,8 +45,8 @@ class FileOptions(NamedTuple):
 def import_file(
     source: str | os.PathLike[str],
     location: Location,
-    dtype: DTypeLike | None = None,
     *,
+    dtype: DTypeLike | None = None,
     format: Format | None = None,
     name: str | None = None,
     shape: ShapeLike | None = None,
@@ -123,7 +123,7 @@ def receive(
     The other arguments are those of `create`.
     """
     blocks = blocking(Blocking(), None, None, block_size, tile, compression)
-    limit = None if max_elements is None else _shapes.count("max_elements", max_elements)
+    limit = None if max_elements is None else _shapes.whole_number("max_elements", max_elements)
     return _native.receive(chunks(source), place(location, storage_options, memory), blocks, limit)
 
 

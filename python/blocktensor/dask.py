@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import uuid
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -72,7 +73,13 @@ class _Sparse:
         return sparse.COO(coords, values, part.shape, has_duplicates=False, sorted=True)
 
 
-def store(array: da.Array, target: View, *, lifetime: timedelta | None = None, **compute: Any) -> int:
+def store(
+    array: da.Array,
+    target: View,
+    *,
+    lifetime: timedelta | None = None,
+    compute_options: Mapping[str, Any] | None = None,
+) -> int:
     """Computes `array`, writes it to `target` in one commit, and returns the number of that version.
 
     Each task prepares a change set, without a lock. Until the commit nothing changes, so `array` may be computed from
@@ -83,7 +90,7 @@ def store(array: da.Array, target: View, *, lifetime: timedelta | None = None, *
         array: Its chunks may be NumPy, SciPy or pydata sparse arrays.
         target: A tensor or a view, of the same shape.
         lifetime: How long the job may take; by default 24 hours.
-        compute: Passed to `dask.compute`, such as `scheduler` or `retries`.
+        compute_options: Passed to `dask.compute`, such as `scheduler` or `retries`.
 
     Raises:
         ConflictError: Another writer changed some of the same elements meanwhile.
@@ -102,7 +109,8 @@ def store(array: da.Array, target: View, *, lifetime: timedelta | None = None, *
         prepare = dask.delayed(_jobs.prepare, pure=False)
         regions = itertools.product(*map(_slices, array.chunks))
         pairs = zip(regions, array.to_delayed().flat, strict=True)
-        return list(dask.compute(*(prepare(shared, session, key, chunk) for key, chunk in pairs), **compute))
+        tasks = (prepare(shared, session, key, chunk) for key, chunk in pairs)
+        return list(dask.compute(*tasks, **(compute_options or {})))
 
     return _jobs.commit(target, lifetime, run)
 

@@ -30,7 +30,9 @@ __all__ = ["read", "write"]
 BLOCK_BYTES = 128 << 20
 
 
-def read(source: View | Mapping[str, View], *, index: str | None = None, **options: Any) -> Dataset:
+def read(
+    source: View | Mapping[str, View], *, index: str | None = None, read_options: Mapping[str, Any] | None = None
+) -> Dataset:
     """A Dataset with one row for each index of the first axis, of the version that `source` shows now.
 
     Tasks read runs of whole blocks. The rows of a sparse tensor come as dense arrays.
@@ -38,7 +40,7 @@ def read(source: View | Mapping[str, View], *, index: str | None = None, **optio
     Args:
         source: A tensor or a view, which becomes the column "data", or several of one length by column name.
         index: The name of a further column, with each row's number.
-        options: Passed to `ray.data.read_datasource`, such as `override_num_blocks` or `concurrency`.
+        read_options: Passed to `ray.data.read_datasource`, such as `override_num_blocks` or `concurrency`.
     """
     views = dict(source) if isinstance(source, Mapping) else {"data": source}
     for name, view in views.items():
@@ -52,7 +54,7 @@ def read(source: View | Mapping[str, View], *, index: str | None = None, **optio
     lengths = {name: view.shape[0] for name, view in views.items()}
     if len(set(lengths.values())) != 1:
         raise ValueError(f"expected one or more columns of one length, not {lengths}")
-    return ray.data.read_datasource(_Rows(views, index), **options)
+    return ray.data.read_datasource(_Rows(views, index), **(read_options or {}))
 
 
 class _Rows(Datasource):  # type: ignore[misc]

@@ -62,7 +62,7 @@ def test_any_view_makes_an_array_and_takes_one(is_sparse, tmp_path):
         source = view_of(bt.from_array(tmp_path / f"source{number}", THIN, sparse=is_sparse))
         target = view_of(bt.create(tmp_path / f"target{number}", THIN.shape, sparse=not is_sparse))
         with dask.config.set({"array.chunk-size": 8000}):
-            bt.dask.store(bt.dask.from_tensor(source), target, scheduler="threads")
+            bt.dask.store(bt.dask.from_tensor(source), target, compute_options={"scheduler": "threads"})
         np.testing.assert_array_equal(target.result(), source.result())
 
 

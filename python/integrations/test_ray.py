@@ -34,7 +34,9 @@ def cluster(tmp_path_factory):
 
 def test_tasks_read_whole_blocks_of_one_version(store):
     images, labels = store(VALUES, tile=TILE), store(np.arange(200) % 3, sparse=True)
-    dataset = bt.ray.read({"x": images.lazy[8:], "y": labels.lazy[8:]}, index="row", override_num_blocks=4)
+    dataset = bt.ray.read(
+        {"x": images.lazy[8:], "y": labels.lazy[8:]}, index="row", read_options={"override_num_blocks": 4}
+    )
     images[...] = 0
     assert dataset.count() == 192
     blocks = sorted(dataset.iter_batches(batch_size=None), key=lambda block: block["row"][0])
@@ -50,14 +52,16 @@ def test_rows_keep_their_order_and_can_replace_their_source(store):
         return {"data": batch["data"] + 1}
 
     tensor = store(VALUES, tile=TILE)
-    dataset = bt.ray.read(tensor, override_num_blocks=6).map_batches(first_is_slow)
+    dataset = bt.ray.read(tensor, read_options={"override_num_blocks": 6}).map_batches(first_is_slow)
     assert bt.ray.write(dataset, tensor) == 2
     np.testing.assert_array_equal(tensor[...], VALUES + 1)
 
 
 def test_an_index_says_where_rows_go(store):
     source, target = store(VALUES, tile=TILE), store(-VALUES, sparse=True)
-    dataset = bt.ray.read(source, index="row", override_num_blocks=3).filter(lambda row: row["row"] % 3 == 0)
+    dataset = bt.ray.read(source, index="row", read_options={"override_num_blocks": 3}).filter(
+        lambda row: row["row"] % 3 == 0
+    )
     assert bt.ray.write(dataset.random_shuffle(seed=1), target, index="row") == 2
     np.testing.assert_array_equal(target[...], np.where(np.arange(200)[:, None, None] % 3, -VALUES, VALUES))
 
@@ -88,7 +92,9 @@ def test_killed_workers_do_no_harm(store, die_once, monkeypatch):
 
     monkeypatch.setattr(bt.ray, "_prepare_block", prepare_and_die)
     tensor = store(VALUES, tile=TILE)
-    dataset = bt.ray.read(tensor, override_num_blocks=6).map_batches(lambda batch: {"data": 2 * batch["data"]})
+    dataset = bt.ray.read(tensor, read_options={"override_num_blocks": 6}).map_batches(
+        lambda batch: {"data": 2 * batch["data"]}
+    )
     assert bt.ray.write(dataset, tensor) == 2
     assert die_once.marker.exists()
     tensor.compact()
@@ -101,7 +107,7 @@ def test_a_failed_job_changes_nothing(store):
 
     tensor = store(VALUES, tile=TILE)
     with pytest.raises(Exception, match="ZeroDivisionError"):
-        bt.ray.write(bt.ray.read(tensor, override_num_blocks=6).map_batches(last_fails), tensor)
+        bt.ray.write(bt.ray.read(tensor, read_options={"override_num_blocks": 6}).map_batches(last_fails), tensor)
     assert tensor.refresh() == 1
     np.testing.assert_array_equal(tensor[...], VALUES)
 

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use blocktensor::Options;
 use pyo3::{
+    IntoPyObjectExt,
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::PyType,
+    types::IntoPyDict,
 };
 
 use crate::{Object, fork::PerProcess};
 
-const OPEN_FILES: usize = 128;
+const MEMORY: i64 = blocktensor::Budget::DEFAULT_MEMORY as i64;
+const OPEN_FILES: i64 = blocktensor::Budget::DEFAULT_OPEN_FILES as i64;
 
 /// Limits on memory, in bytes, and on open files. Tensors that are opened with one budget share it.
 #[pyclass(frozen, module = "blocktensor")]
@@ -34,11 +36,11 @@ impl Budget {
         }
         let wrong =
             |_| PyTypeError::new_err(format!("memory must be a number of bytes or a Budget, not {memory:?}"));
-        Self::new(memory.extract().map_err(wrong)?, OPEN_FILES as i64)
+        Self::new(memory.extract().map_err(wrong)?, OPEN_FILES)
     }
 
     pub fn options(&self, py: Python<'_>) -> PyResult<Options> {
-        let fresh = |_: &_| Ok(blocktensor::Budget::new(self.memory, self.open_files));
+        let fresh = |_: &_| Ok(blocktensor::Budget::new(self.memory).with_open_files(self.open_files));
         Ok(Options::default().with_budget(self.shared.get_or_remake(py, fresh)?.clone()))
     }
 }
@@ -46,17 +48,20 @@ impl Budget {
 #[pymethods]
 impl Budget {
     #[new]
-    #[pyo3(signature = (memory, open_files = OPEN_FILES as i64))]
+    #[pyo3(signature = (memory = MEMORY, *, open_files = OPEN_FILES))]
     fn new(memory: i64, open_files: i64) -> PyResult<Self> {
         let (Ok(memory), Ok(open_files)) = (memory.try_into(), open_files.try_into()) else {
             return Err(PyValueError::new_err("a budget cannot be negative"));
         };
-        let shared = Arc::new(PerProcess::new(blocktensor::Budget::new(memory, open_files)));
+        let shared = Arc::new(PerProcess::new(blocktensor::Budget::new(memory).with_open_files(open_files)));
         Ok(Self { shared, memory, open_files })
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (usize, usize)) {
-        (py.get_type::<Self>(), (self.memory, self.open_files))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        // Pickle's way to pass keywords to `__new__`, under every protocol.
+        let make = py.import("copyreg")?.getattr("__newobj_ex__")?;
+        let keywords = [("open_files", self.open_files)].into_py_dict(py)?;
+        (make, (py.get_type::<Self>(), (self.memory,), keywords)).into_bound_py_any(py)
     }
 
     fn __repr__(&self) -> String {

@@ -34,7 +34,7 @@ macro_rules! with_element {
     ($dtype:expr, $type:ident => $body:expr) => {
         with_element!(@ $dtype, $type, $body, Bool bool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16,
             I32 i32, I64 i64, F16 blocktensor::f16, BF16 blocktensor::bf16, F32 f32, F64 f64,
-            Complex64 blocktensor::Complex32, Complex128 blocktensor::Complex64)
+            Complex64 blocktensor::Complex<f32>, Complex128 blocktensor::Complex<f64>)
     };
     (@ $dtype:expr, $type:ident, $body:expr, $($variant:ident $element:ty),+) => {
         match $dtype {
@@ -75,10 +75,24 @@ pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDesc
     Ok(DESCRIPTORS[at].get_or_try_init(py, describe)?.bind(py))
 }
 
-/// Reads anything that `numpy.dtype` takes, in either byte order.
+/// The NumPy type that an argument `dtype` stands for.
+#[pyfunction]
+pub fn numpy_dtype<'py>(dtype: &Object<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+    to_numpy(dtype.py(), from_python(dtype)?).cloned()
+}
+
+/// Reads the engine's names, and anything that `numpy.dtype` takes, in either byte order.
 pub fn from_python(dtype: &Object<'_>) -> PyResult<DType> {
-    if matches!(dtype.extract::<&str>(), Ok("bfloat16" | "bf16")) {
-        return Ok(DType::BF16);
+    if let Ok(text) = dtype.extract::<&str>() {
+        if let "u8" | "i8" = text {
+            let stem = if text == "u8" { "uint" } else { "int" };
+            return Err(PyTypeError::new_err(format!(
+                "{text:?} is 8 bits to blocktensor and 8 bytes to NumPy; write {stem}8 or {stem}64"
+            )));
+        }
+        if let Some((known, _)) = NAMES.iter().find(|(known, name)| text == known.name() || text == *name) {
+            return Ok(*known);
+        }
     }
     let descriptor = dtype.py().get_type::<PyArrayDescr>().call1((dtype,))?.cast_into::<PyArrayDescr>()?;
     let name: String = descriptor.getattr("name")?.extract()?;

@@ -1,8 +1,9 @@
 //! What stands between the brackets, from Python to the engine and back.
 
-use blocktensor::{Index, Transform};
+use blocktensor::{Index, IndexInteger, Shape, Transform, ndarray::ArrayViewD};
 use numpy::{
-    PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods, ToPyArray,
+    PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+    ToPyArray,
 };
 use pyo3::{
     IntoPyObjectExt,
@@ -15,7 +16,7 @@ use pyo3::{
 use crate::{Object, error::OrRaise};
 
 /// The most axes that a tensor, and so an index array, can have.
-pub const MAX_RANK: usize = 32;
+pub const MAX_RANK: usize = Shape::MAX_RANK;
 
 /// Where the axes of index arrays go.
 #[derive(Clone, Copy)]
@@ -122,30 +123,31 @@ fn array(item: &Object<'_>) -> PyResult<Index> {
     if array.ndim() > MAX_RANK {
         return Err(PyIndexError::new_err(format!("an index array can have at most {MAX_RANK} axes")));
     }
-    let positions = match array.dtype().kind() {
-        b'b' => return entries(&array, |flag: u8| flag != 0).map(Index::Mask),
-        b'u' => entries::<u64, _>(&array, i128::from)?,
-        kind if kind == b'i' || is_empty_list => entries::<i64, _>(&array, i128::from)?,
-        _ => {
-            return Err(PyIndexError::new_err(format!(
-                "only integers, slices, `...`, None and arrays of integers or booleans are indices, not {} of {}",
-                item.get_type().name()?,
-                array.dtype()
-            )));
-        }
-    };
-    Ok(match positions.first() {
-        Some(&index) if positions.ndim() == 0 => Index::Integer(index),
-        _ => Index::Array(positions),
-    })
+    match array.dtype().kind() {
+        b'b' => read_as::<u8>(&array, |flags| Index::Mask(flags.mapv(|flag| flag != 0))),
+        b'u' => read_as(&array, positions::<u64>),
+        kind if kind == b'i' || is_empty_list => read_as(&array, positions::<i64>),
+        _ => Err(PyIndexError::new_err(format!(
+            "only integers, slices, `...`, None and arrays of integers or booleans are indices, not {} of {}",
+            item.get_type().name()?,
+            array.dtype()
+        ))),
+    }
 }
 
-fn entries<T: numpy::Element + Copy, U>(
+fn positions<T: IndexInteger>(array: ArrayViewD<'_, T>) -> Index {
+    match array.first() {
+        Some(&index) if array.ndim() == 0 => index.into(),
+        _ => array.into(),
+    }
+}
+
+fn read_as<T: numpy::Element>(
     array: &Bound<'_, PyUntypedArray>,
-    convert: impl Fn(T) -> U,
-) -> PyResult<blocktensor::ndarray::ArrayD<U>> {
+    convert: impl FnOnce(ArrayViewD<'_, T>) -> Index,
+) -> PyResult<Index> {
     let copy = array.call_method1("astype", (numpy::dtype::<T>(array.py()), "C"))?;
-    Ok(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?.as_array().mapv(convert))
+    Ok(convert(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?.as_array()))
 }
 
 /// The tuple that selects the same from a NumPy array.
@@ -157,7 +159,10 @@ pub fn to_python<'py>(py: Python<'py>, indices: &[Index]) -> PyResult<Bound<'py,
         }
         Index::Ellipsis => PyEllipsis::get(py).into_bound_py_any(py),
         Index::NewAxis => Ok(py.None().into_bound(py)),
-        Index::Array(positions) => Ok(positions.mapv(|index| index as i64).to_pyarray(py).into_any()),
+        Index::Array(positions) => {
+            let flat = PyArray1::from_iter(py, positions.iter().map(|index| index as i64));
+            Ok(flat.reshape(positions.shape())?.into_any())
+        }
         Index::Mask(mask) => Ok(mask.to_pyarray(py).into_any()),
         other => Err(PyTypeError::new_err(format!("{other:?} has no form in NumPy"))),
     };

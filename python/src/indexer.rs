@@ -15,7 +15,7 @@ enum Target {
 }
 
 /// Reads and writes with orthogonal or vectorised indices.
-#[pyclass(frozen, mapping, module = "blocktensor")]
+#[pyclass(frozen, mapping, module = "blocktensor._native")]
 pub struct Indexer(Target, Mode);
 
 impl Indexer {
@@ -48,7 +48,7 @@ impl Indexer {
 }
 
 /// Indexes without reading: the result is a view.
-#[pyclass(frozen, mapping, module = "blocktensor")]
+#[pyclass(frozen, mapping, module = "blocktensor._native")]
 pub struct LazyIndexer(pub Py<View>, pub Mode);
 
 #[pymethods]

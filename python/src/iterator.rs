@@ -10,7 +10,7 @@ use crate::{Object, fork::PerProcess, run::run};
 type Next = Box<dyn for<'py> FnMut(Python<'py>) -> PyResult<Option<Object<'py>>> + Send>;
 
 /// Makes its items as they are asked for.
-#[pyclass(frozen, module = "blocktensor", name = "Iterator")]
+#[pyclass(frozen, module = "blocktensor._native", name = "Iterator")]
 pub struct Items(PerProcess<Mutex<Next>>);
 
 impl Items {

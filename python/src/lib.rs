@@ -46,6 +46,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         budget::Budget,
+        dtype::numpy_dtype,
         indexer::{Indexer, LazyIndexer},
         loader::{Epoch, Ids, Plan},
         open::{build, open},

@@ -1,7 +1,7 @@
 //! Creating and opening. The package's `create`, `open` and `from_array` check their arguments and call these.
 
-use blocktensor::{AnyTensor, Compression, Schema};
-use pyo3::{exceptions::PyValueError, prelude::*};
+use blocktensor::{AnyTensor, Compression, Kind, Schema};
+use pyo3::{IntoPyObjectExt, prelude::*};
 
 use crate::{
     Object, dtype,
@@ -15,7 +15,7 @@ use crate::{
 /// The fields of `blocktensor._create.Blocking`.
 #[derive(FromPyObject)]
 pub struct Blocking {
-    pub sparse: Option<bool>,
+    sparse: Option<bool>,
     pub sparse_axis: Option<usize>,
     pub block_size: Option<usize>,
     pub tile: Option<Vec<u64>>,
@@ -24,31 +24,24 @@ pub struct Blocking {
 
 impl Blocking {
     pub fn compression(&self) -> PyResult<Compression> {
-        match self.compression.as_deref() {
-            None | Some("none") => Ok(Compression::None),
-            Some("zstd") => Ok(Compression::Zstd),
-            Some(other) => {
-                Err(PyValueError::new_err(format!("compression must be \"zstd\" or None, not {other:?}")))
-            }
-        }
+        self.compression.as_deref().map_or(Ok(Compression::None), str::parse).or_raise()
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        self.sparse.map(|sparse| if sparse { Kind::Sparse } else { Kind::Dense })
     }
 
     fn schema(&self, dtype: blocktensor::DType, shape: &[u64]) -> PyResult<Schema> {
-        let mut schema = if self.sparse == Some(true) {
-            Schema::sparse(dtype, shape)
-        } else {
-            Schema::dense(dtype, shape)
-        };
-        if let Some(size) = self.block_size {
-            schema = schema.and_then(|schema| schema.with_block_size(size));
-        }
-        if let Some(tile) = &self.tile {
-            schema = schema.and_then(|schema| schema.with_tile(tile));
-        }
-        if let Some(axis) = self.sparse_axis {
-            schema = schema.and_then(|schema| schema.with_sparse_axis(axis));
-        }
-        Ok(schema.or_raise()?.with_compression(self.compression()?))
+        let schema = Schema::of_kind(self.kind().unwrap_or(Kind::Dense), dtype, shape).or_raise()?;
+        let schema =
+            schema.with_blocks(self.block_size, self.tile.as_deref(), self.sparse_axis).or_raise()?;
+        Ok(schema.with_compression(self.compression()?))
+    }
+
+    /// The fields that give `schema` again, as a tuple.
+    pub fn fields_of<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Object<'py>> {
+        let (sparse, compression) = (schema.kind() == Kind::Sparse, schema.compression().name());
+        (sparse, schema.sparse_axis(), schema.block_size(), schema.tile(), compression).into_bound_py_any(py)
     }
 }
 

@@ -26,7 +26,7 @@ impl<'py> FromPyObject<'_, 'py> for Place {
         let (path, options, memory): (PathBuf, BTreeMap<String, String>, Option<Object<'py>>) =
             place.extract()?;
         let budget = memory.as_ref().map(Budget::from_python).transpose()?;
-        Ok(Self { location: Location::from(path).with_options(options), budget })
+        Ok(Self { location: Location::from(path).with_storage_options(options), budget })
     }
 }
 

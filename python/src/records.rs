@@ -1,40 +1,58 @@
 //! Plain results, as the dataclasses of `blocktensor._records`.
 
-use blocktensor::{Attributes, CommitInfo, Difference, Report, Revision, Scalar, Stats};
+use std::sync::Arc;
+
+use blocktensor::{Attributes, CommitInfo, Difference, Part, Report, Revision, Scalar, Stats};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::{IntoPyDict, PyDict, PyTuple},
+    types::{PyDict, PyTuple},
 };
 
-use crate::{Object, arrays, delegate};
+use crate::{Object, arrays, error, index, origin::Origin, view::View};
+
+/// Makes the dataclass `$class`, whose fields are keyword-only.
+macro_rules! record {
+    ($py:ident, $class:ident { $($field:ident: $value:expr),+ $(,)? }) => {{
+        let fields = PyDict::new($py);
+        $(fields.set_item(stringify!($field), $value)?;)+
+        $py.import("blocktensor._records")?.call_method(stringify!($class), (), Some(&fields))
+    }};
+}
+
+pub fn part<'py>(py: Python<'py>, origin: &Arc<Origin>, part: Part<Scalar>) -> PyResult<Object<'py>> {
+    let (view, place) = (View::of(origin, Some(part.view)), index::to_python(py, &part.out_selection)?);
+    record!(py, Part { view: view, out_selection: place, is_complete: part.is_complete })
+}
 
 pub fn commit_info(py: Python<'_>, commit: CommitInfo) -> PyResult<Object<'_>> {
     let shape = PyTuple::new(py, &*commit.shape)?;
-    delegate(py, "_records", "CommitInfo", (commit.version, commit.time, shape, commit.nonzeros))
+    record!(py, CommitInfo { version: commit.version, time: commit.time, shape: shape, nnz: commit.nonzeros })
 }
 
 pub fn difference(py: Python<'_>, change: Difference<Scalar>) -> PyResult<Object<'_>> {
     let (old, new) = (arrays::scalar(py, change.old)?, arrays::scalar(py, change.new)?);
-    delegate(py, "_records", "Difference", (PyTuple::new(py, &*change.coord)?, old, new))
+    record!(py, Difference { coord: PyTuple::new(py, &*change.coord)?, old: old, new: new })
 }
 
 pub fn report(py: Python<'_>, report: Report) -> PyResult<Object<'_>> {
-    let damage = PyTuple::new(py, report.damage.iter().map(blocktensor::Error::message))?;
-    delegate(py, "_records", "Report", (report.versions, report.blocks, damage))
+    let damage = PyTuple::new(py, report.damage.iter().map(|fault| error::exception(fault).into_value(py)))?;
+    record!(py, Report { versions: report.versions, blocks: report.blocks, damage: damage })
 }
 
-pub fn stats(py: Python<'_>, stats: Stats) -> PyResult<Bound<'_, PyDict>> {
-    [
-        ("blocks_read", stats.blocks_read),
-        ("pages_read", stats.pages_read),
-        ("bytes_read", stats.bytes_read),
-        ("blocks_written", stats.blocks_written),
-        ("bytes_written", stats.bytes_written),
-        ("cache_hits", stats.cache_hits),
-        ("syncs", stats.syncs),
-    ]
-    .into_py_dict(py)
+pub fn stats(py: Python<'_>, stats: Stats) -> PyResult<Object<'_>> {
+    record!(
+        py,
+        Stats {
+            blocks_read: stats.blocks_read,
+            pages_read: stats.pages_read,
+            bytes_read: stats.bytes_read,
+            blocks_written: stats.blocks_written,
+            bytes_written: stats.bytes_written,
+            cache_hits: stats.cache_hits,
+            syncs: stats.syncs,
+        }
+    )
 }
 
 /// Attributes cross to Python as JSON.

@@ -24,7 +24,7 @@ impl Snapshot {
 
     fn held(this: &Bound<'_, Self>) -> PyResult<blocktensor::Snapshot<Scalar>> {
         let view = this.as_super().get().selected(this.py())?;
-        view.snapshot().ok_or_else(|| PyValueError::new_err("the snapshot holds no version"))
+        view.as_snapshot().ok_or_else(|| PyValueError::new_err("the snapshot holds no version"))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
-use blocktensor::{AnyTensor, SparseTensor};
+use blocktensor::{AnyTensor, Scalar, SparseTensor};
 use futures::TryStreamExt;
 use pyo3::{
     prelude::*,
-    types::{PyDict, PyRange, PyTuple},
+    types::{PyRange, PyTuple},
 };
 
 use crate::{
@@ -68,7 +68,7 @@ impl Tensor {
     /// Writes `values` at `coords`, of shape `(ndim, n)`, in any order, as one commit.
     ///
     /// They replace what was there. `duplicates` says how they combine with each other: "sum", "last" or "error".
-    #[pyo3(signature = (coords, values, duplicates = "sum"))]
+    #[pyo3(signature = (coords, values, *, duplicates = "sum"))]
     fn write_coo<'py>(&self, coords: &Object<'py>, values: &Object<'py>, duplicates: &str) -> PyResult<()> {
         let (py, elements) = (coords.py(), Elements::new(coords, values, duplicates, self.0.dtype)?);
         let columns = elements.columns()?;
@@ -87,9 +87,9 @@ impl Tensor {
             }),
             Values::View { view: rows, .. } => run(py, async {
                 let rows = &rows.pinned().await?;
-                let attempt = |mut txn| async move {
-                    let appended = transaction::append_view(&mut txn, rows).await?;
-                    txn.commit().await.map(|_| appended)
+                let attempt = |mut txn: blocktensor::Transaction<Scalar>| async move {
+                    let appended = txn.append_view(rows).await?;
+                    Ok((txn, appended))
                 };
                 tensor.retry(attempt).await
             }),
@@ -111,7 +111,7 @@ impl Tensor {
     }
 
     /// Begins a transaction on the newest version, or on that of a write session.
-    #[pyo3(signature = (session = None))]
+    #[pyo3(signature = (*, session = None))]
     fn transaction(&self, py: Python<'_>, session: Option<&Session>) -> PyResult<Transaction> {
         let tensor = self.0.tensor(py)?;
         let begun = match session {
@@ -127,7 +127,7 @@ impl Tensor {
     }
 
     /// Opens a write session over the newest version, for a `timedelta`; by default, a day.
-    #[pyo3(signature = (lifetime = None))]
+    #[pyo3(signature = (*, lifetime = None))]
     fn open_session(&self, py: Python<'_>, lifetime: Option<Duration>) -> PyResult<Session> {
         run(py, self.0.tensor(py)?.open_session(lifetime.unwrap_or(Duration::from_hours(24)))).map(Session)
     }
@@ -192,14 +192,18 @@ impl Tensor {
         run(version.py(), self.0.tensor(version.py())?.restore(records::revision(version)?))
     }
 
-    /// How many of the newest versions are sure to be retained.
-    fn keep_versions(&self, py: Python<'_>) -> PyResult<u64> {
+    /// How many of the newest versions are sure to be retained; None if all are.
+    fn keep_versions(&self, py: Python<'_>) -> PyResult<Option<u64>> {
         run(py, self.0.tensor(py)?.keep_versions())
     }
 
-    /// Retains the newest `count` versions from now on, for every process.
-    fn set_keep_versions(&self, py: Python<'_>, count: i128) -> PyResult<()> {
-        run(py, self.0.tensor(py)?.set_keep_versions(count.clamp(0, u64::MAX.into()) as u64))
+    /// Retains the newest `count` versions from now on, for every process. None retains them all.
+    #[pyo3(signature = (count))]
+    fn set_keep_versions(&self, py: Python<'_>, count: Option<i128>) -> PyResult<()> {
+        run(
+            py,
+            self.0.tensor(py)?.set_keep_versions(count.map(|count| count.clamp(0, u64::MAX.into()) as u64)),
+        )
     }
 
     /// Gives back now all the space that no retained version, tag, snapshot or open write needs.
@@ -213,7 +217,7 @@ impl Tensor {
     }
 
     /// Counts of what this handle and its views have read and written.
-    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         records::stats(py, self.0.tensor(py)?.stats())
     }
 
@@ -226,7 +230,7 @@ impl Tensor {
         let (set, remove) = (&records::parse_attributes(set)?, &remove);
         let attempt = |mut txn| async move {
             transaction::edit_attributes(&mut txn, set, remove)?;
-            txn.commit().await.map(drop)
+            Ok((txn, ()))
         };
         run(py, self.0.tensor(py)?.retry(attempt))
     }

@@ -3,9 +3,9 @@
 use std::{iter, path::PathBuf, pin::pin};
 
 use blocktensor::{
-    Error, ErrorKind, Kind, Result,
+    Error, ErrorKind, Result,
     formats::{self, ExportOptions, ImportOptions, Progress},
-    wire::{self, Destination},
+    wire::{self, Destination, Limits},
 };
 use bytes::Bytes;
 use futures::{
@@ -27,7 +27,6 @@ use crate::{
     origin::Place,
     run::{run, wait},
     tensor::Tensor,
-    values,
     view::View,
 };
 
@@ -97,17 +96,41 @@ pub fn import_file<'py>(
     shape: Option<Vec<u64>>,
     duplicates: &str,
 ) -> PyResult<Bound<'py, Tensor>> {
-    let (callbacks, mut options) = (Callbacks::new(), ImportOptions::default());
-    options.format = file.format.as_deref().map(str::parse).transpose().or_raise()?;
-    options.dtype = file.dtype.as_ref().map(dtype::from_python).transpose()?;
-    options.progress = file.progress.map(|report| callbacks.progress(report));
-    options.kind = blocking.sparse.map(|sparse| if sparse { Kind::Sparse } else { Kind::Dense });
-    options.compression = blocking.compression()?;
-    options.duplicates = values::duplicates(duplicates)?;
-    options.options = place.prepare(py)?;
-    (options.name, options.index_base, options.shape) = (file.name, file.index_base, shape);
-    (options.sparse_axis, options.block_size) = (blocking.sparse_axis, blocking.block_size);
-    options.tile = blocking.tile;
+    let callbacks = Callbacks::new();
+    let mut options = ImportOptions::default()
+        .with_compression(blocking.compression()?)
+        .with_duplicates(duplicates.parse().or_raise()?)
+        .with_options(place.prepare(py)?);
+    if let Some(format) = file.format {
+        options = options.with_format(format.parse().or_raise()?);
+    }
+    if let Some(name) = file.name {
+        options = options.with_name(name);
+    }
+    if let Some(dtype) = file.dtype {
+        options = options.with_dtype(dtype::from_python(&dtype)?);
+    }
+    if let Some(index_base) = file.index_base {
+        options = options.with_index_base(index_base);
+    }
+    if let Some(report) = file.progress {
+        options = options.with_progress(callbacks.progress(report));
+    }
+    if let Some(shape) = shape {
+        options = options.with_shape(shape);
+    }
+    if let Some(kind) = blocking.kind() {
+        options = options.with_kind(kind);
+    }
+    if let Some(sparse_axis) = blocking.sparse_axis {
+        options = options.with_sparse_axis(sparse_axis);
+    }
+    if let Some(block_size) = blocking.block_size {
+        options = options.with_block_size(block_size);
+    }
+    if let Some(tile) = blocking.tile {
+        options = options.with_tile(tile);
+    }
     let tensor = callbacks.run(py, formats::import(source, &place.location, options))?;
     Tensor::wrap(py, place, tensor)
 }
@@ -120,11 +143,22 @@ pub fn export(
     file: FileOptions<'_>,
     force: bool,
 ) -> PyResult<()> {
-    let (callbacks, mut options) = (Callbacks::new(), ExportOptions::default());
-    options.format = file.format.as_deref().map(str::parse).transpose().or_raise()?;
-    options.dtype = file.dtype.as_ref().map(dtype::from_python).transpose()?;
-    options.progress = file.progress.map(|report| callbacks.progress(report));
-    (options.name, options.index_base, options.force) = (file.name, file.index_base, force);
+    let (callbacks, mut options) = (Callbacks::new(), ExportOptions::default().with_force(force));
+    if let Some(format) = file.format {
+        options = options.with_format(format.parse().or_raise()?);
+    }
+    if let Some(name) = file.name {
+        options = options.with_name(name);
+    }
+    if let Some(dtype) = file.dtype {
+        options = options.with_dtype(dtype::from_python(&dtype)?);
+    }
+    if let Some(index_base) = file.index_base {
+        options = options.with_index_base(index_base);
+    }
+    if let Some(report) = file.progress {
+        options = options.with_progress(callbacks.progress(report));
+    }
     callbacks.run(py, formats::export(&*view.selected(py)?, target, options))
 }
 
@@ -138,6 +172,10 @@ pub fn send(py: Python<'_>, view: &View) -> PyResult<Items> {
     }))
 }
 
+pub fn limits(max_elements: Option<u64>) -> Limits {
+    max_elements.map_or_else(Limits::default, |most| Limits::default().with_max_elements(most))
+}
+
 #[pyfunction]
 pub fn receive(
     py: Python<'_>,
@@ -148,15 +186,13 @@ pub fn receive(
 ) -> PyResult<Bound<'_, Tensor>> {
     let mut destination = Destination::new(&place.location)
         .with_options(place.prepare(py)?)
+        .with_limits(limits(max_elements))
         .with_compression(blocking.compression()?);
     if let Some(size) = blocking.block_size {
         destination = destination.with_block_size(size);
     }
     if let Some(tile) = blocking.tile {
         destination = destination.with_tile(tile);
-    }
-    if let Some(count) = max_elements {
-        destination = destination.with_max_elements(count);
     }
     let callbacks = Callbacks::new();
     let chunks = callbacks.chunks(chunks);

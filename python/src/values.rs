@@ -9,6 +9,7 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 use crate::{
     Object, delegate,
     dtype::{self, with_element},
+    error::OrRaise,
     index::MAX_RANK,
     view::{Selected, View},
 };
@@ -63,7 +64,7 @@ pub struct Elements<'py> {
 
 impl<'py> Elements<'py> {
     pub fn new(coords: &Object<'py>, values: &Object<'py>, duplicates: &str, dtype: DType) -> PyResult<Self> {
-        let duplicates = self::duplicates(duplicates)?;
+        let duplicates = duplicates.parse().or_raise()?;
         let arguments = (coords, values, dtype::to_numpy(coords.py(), dtype)?);
         let (columns, values) = delegate(coords.py(), "_values", "prepare_coo", arguments)?.extract()?;
         Ok(Self { columns, values, duplicates })
@@ -71,16 +72,5 @@ impl<'py> Elements<'py> {
 
     pub fn columns(&self) -> PyResult<Vec<&[u64]>> {
         self.columns.iter().map(|column| Ok(column.as_slice()?)).collect()
-    }
-}
-
-pub fn duplicates(name: &str) -> PyResult<Duplicates> {
-    match name {
-        "sum" => Ok(Duplicates::Sum),
-        "last" => Ok(Duplicates::Last),
-        "error" => Ok(Duplicates::Error),
-        _ => Err(PyValueError::new_err(format!(
-            "duplicates must be \"sum\", \"last\" or \"error\", not {name:?}"
-        ))),
     }
 }

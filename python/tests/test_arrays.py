@@ -1,6 +1,7 @@
 """Tensors and views behave as NumPy users expect."""
 
 import ast
+import pickle
 import gc
 import subprocess
 import sys
@@ -28,9 +29,30 @@ def test_a_tensor_reports_how_it_was_created(new_path):
     assert (t.dtype, t.sparse, t.tile, t.compression, t.sparse_axis) == (np.float32, False, (2, 4), "zstd", None)
     assert (t.location, t.version, t.attrs, len(t), t.nbytes) == (str(path), 1, {"unit": "K"}, 10, 800)
     s = bt.create(new_path(), [3, 4, 5], bool, sparse_axis=1, block_size=16)
-    assert (s.sparse, s.sparse_axis, s.block_size, s.tile, s.compression) == (True, 1, 16, None, None)
+    assert (s.sparse, s.sparse_axis, s.block_size, s.tile, s.compression) == (True, 1, 16, None, "none")
     s[2, 1, 4] = s[0, 3, 0] = True
     assert list(s.entries()) == [(0, 3), (2, 1)]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("f16", "float16"), ("u32", "uint32"), ("<u8", "uint64")])
+def test_the_engines_names_for_types_mean_what_they_do_there(path, name, dtype):
+    assert bt.from_array(path, [1], dtype=name).dtype == dtype
+
+
+def test_one_attribute_is_read_as_its_owner_sees_it(path):
+    t = bt.create(path, 1, attrs={"a": None, "b": [2]})
+    with t.transaction() as txn:
+        del txn.attrs["a"]
+        txn.attrs["c"] = 3
+        assert [txn.attrs.get(name, "gone") for name in ("a", "b", "c", 0)] == ["gone", [2], 3, "gone"]
+        assert (t.attrs["a"], list(t.attrs.items())) == (None, [("a", None), ("b", [2])])
+
+
+def test_pickles_name_no_private_module(cube):
+    loader = bt.Loader(cube, 2, ids=bt.RowIds(3))
+    for thing in cube, loader, next(iter(loader)), loader.stats(), cube.stats(), cube.log(), cube.verify():
+        assert b"blocktensor._" not in pickle.dumps(thing)
+    assert pickle.loads(pickle.dumps(bt.Budget(open_files=7))).open_files == 7
 
 
 def test_making_and_describing_views_reads_nothing(cube):
@@ -42,7 +64,7 @@ def test_making_and_describing_views_reads_nothing(cube):
     assert "shape=(2,)" in repr(view)
     assert t.stats() == before
     assert_array_equal(np.asarray(view), CUBE[1:][:, [4, 0]].T.reshape(-1, 3)[[1, 2], [0, 1]])
-    assert t.stats()["blocks_read"] > before["blocks_read"]
+    assert t.stats().blocks_read > before.blocks_read
 
 
 def test_oindex_and_vindex_read_and_write_as_in_zarr(cube):
@@ -67,7 +89,9 @@ def test_numpy_functions_take_views(cube):
         np.asarray(cube, copy=False)
 
 
-@pytest.mark.parametrize("use", [lambda v: v + 1, lambda v: 2 * v, lambda v: -v, lambda v: v == 0, lambda v: v > 0])
+@pytest.mark.parametrize(
+    "use", [lambda v: v + 1, lambda v: 2 * v, lambda v: -v, lambda v: v == 0, lambda v: v == [0], lambda v: v > 0]
+)
 def test_views_defer_indexing_not_arithmetic(cube, use):
     with pytest.raises(TypeError):
         use(cube.lazy[1:])
@@ -180,7 +204,7 @@ def test_from_array_reads_anything_sliceable_a_piece_at_a_time(path, sparse, mon
 
 def test_a_failed_from_array_leaves_no_tensor(path):
     with pytest.raises(ValueError, match="convert"):
-        bt.from_array(path, np.array(["1", "x"]), float)
+        bt.from_array(path, np.array(["1", "x"]), dtype=float)
     with pytest.raises(FileNotFoundError):
         bt.open(path)
     assert bt.from_array(path, 5)[()] == 5

@@ -38,6 +38,8 @@ def test_slices_are_clamped_and_checked_as_in_numpy(path):
         ({"dtype": "U3"}, TypeError, "cannot hold"),
         ({"dtype": object}, TypeError, "cannot hold"),
         ({"dtype": "nonsense"}, TypeError, "nonsense"),
+        ({"dtype": "u8"}, TypeError, "uint8 or uint64"),
+        ({"dtype": "i8"}, TypeError, "write int8 or int64"),
         ({"block_size": 0}, ValueError, "block size"),
         ({"block_size": -1}, ValueError, "block_size"),
         ({"tile": (1,)}, ValueError, "rank"),
@@ -97,7 +99,7 @@ def test_damage_is_an_error_and_never_zeros(path, sparse):
     with pytest.raises(bt.CorruptError):
         list(t.send())
     report = t.verify()
-    assert (bool(report), len(report.damage)) == (False, 1)
+    assert (bool(report), list(map(type, report.damage))) == (False, [bt.CorruptError])
 
 
 def test_our_own_errors_share_a_base():

@@ -30,7 +30,7 @@ def test_a_fill_value_other_than_zero_is_refused(path):
 
 def test_duplicates_are_added_before_a_cast_and_the_source_is_unchanged(path):
     halves = scipy.sparse.coo_array(([0.5, 0.5], ([1, 1], [0, 0])), shape=(2, 2))
-    assert bt.from_array(path, halves, "int8")[1, 0] == 1
+    assert bt.from_array(path, halves, dtype="int8")[1, 0] == 1
     assert halves.nnz == 2
 
 
@@ -77,7 +77,7 @@ def test_write_coo_combines_duplicates_and_replaces_what_was_there(path, sparse,
     ("arguments", "error", "words"),
     [
         (([[0, 0], [1, 1]], [1, 2], "error"), ValueError, "more than once|twice|duplicate"),
-        (([[0], [1]], [1], "max"), ValueError, "duplicates must be"),
+        (([[0], [1]], [1], "max"), ValueError, "rule for duplicates"),
         (([[0], [4]], [1]), IndexError, "index 4"),
         (([[0], [-1]], [1]), IndexError, "index -1"),
         (([[0.5], [1]], [1]), TypeError, "integers"),
@@ -89,12 +89,12 @@ def test_write_coo_combines_duplicates_and_replaces_what_was_there(path, sparse,
 def test_bad_coordinates_are_refused_and_change_nothing(path, arguments, error, words):
     t = bt.from_array(path, MATRIX, sparse=True)
     with pytest.raises(error, match=words):
-        t.write_coo(*arguments)
+        t.write_coo(*arguments[:2], duplicates=arguments[2] if arguments[2:] else "sum")
     assert t.version == 1
 
 
 def test_to_scipy_takes_other_ranks_and_narrow_floats(path):
-    t = bt.from_array(path, MATRIX.reshape(3, 2, 2), "float16", sparse=True)
+    t = bt.from_array(path, MATRIX.reshape(3, 2, 2), dtype="float16", sparse=True)
     assert_array_equal(t.to_scipy().toarray(), MATRIX.reshape(3, 2, 2), strict=True)
     assert_array_equal(t.lazy[1, 1].to_scipy().toarray(), [0, 4])
     with pytest.raises(ValueError, match="SciPy"):

@@ -11,7 +11,7 @@ import blocktensor as bt
 
 @pytest.fixture
 def t(path, sparse):
-    return bt.from_array(path, [1, 2, 3, 4], "int32", sparse=sparse)
+    return bt.from_array(path, [1, 2, 3, 4], dtype="int32", sparse=sparse)
 
 
 def test_every_kind_of_write_joins_one_commit(t):
@@ -83,11 +83,11 @@ def test_pickled_change_sets_commit_together_and_once(t):
 
 
 def test_a_session_ends_when_it_is_aborted_or_its_time_is_up(t):
-    aborted, expired = t.open_session(), t.open_session(timedelta(0))
+    aborted, expired = t.open_session(), t.open_session(lifetime=timedelta(0))
     t.abort_session(aborted)
     for session in aborted, expired:
         with pytest.raises(bt.OutdatedError):
-            t.transaction(session)
+            t.transaction(session=session)
 
 
 def test_snapshots_and_pinned_views_keep_their_version(t):
@@ -133,3 +133,5 @@ def test_the_log_lists_retained_versions_newest_first(t):
     assert [(commit.version, commit.shape, commit.nnz) for commit in log] == [(3, (5,), 4), (2, (4,), 3)]
     assert abs(datetime.now(UTC) - log[0].time) < timedelta(minutes=10)
     assert (t.keep_versions(), t.snapshot().commit_info()) == (2, log[0])
+    t.set_keep_versions(None)
+    assert t.keep_versions() is None

@@ -20,7 +20,7 @@ def t(path, sparse):
 @pytest.mark.parametrize("format", ["npy", "mtx", "npz", "safetensors", "zarr"])
 def test_a_view_survives_export_and_import(t, tmp_path, new_path, format):
     t.T.export(tmp_path / "data", format=format)
-    copy = bt.import_file(tmp_path / "data", new_path(), "float64", format=format)
+    copy = bt.import_file(tmp_path / "data", new_path(), dtype="float64", format=format)
     assert_array_equal(copy.result(), MATRIX.T)
 
 
@@ -37,7 +37,7 @@ def test_files_and_options_mean_what_other_tools_mean(t, tmp_path, new_path):
     assert (copy.sparse, copy.block_size, copy.content_hash()) == (True, 2, t.content_hash())
     assert reports[-1] == ((tmp_path / "a.mtx").stat().st_size,) * 2
     with pytest.raises(ValueError, match=r"2\.5"):
-        bt.import_file(tmp_path / "a.mtx", new_path(), "int8")
+        bt.import_file(tmp_path / "a.mtx", new_path(), dtype="int8")
 
 
 def test_an_exception_in_progress_stops_the_import(tmp_path, path):

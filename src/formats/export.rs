@@ -26,7 +26,7 @@ use crate::{
 /// whatever was at the target is unchanged.
 ///
 /// # Errors
-/// `AlreadyExists` if the target exists and `force` is not set, or if it is nothing that an export could
+/// `AlreadyExists` if the target exists and the export is not forced, or if it is nothing that an export could
 /// replace; `Unsupported` if the format cannot hold the type or the rank; `InvalidInput` for a value that the
 /// chosen type would change; `LimitExceeded` if a dense array would not fit on the disk.
 pub async fn export<T: Value>(
@@ -65,6 +65,8 @@ pub(super) struct Export {
 impl Export {
     async fn write(&self, target: &Path) -> Result<()> {
         let format = self.options.format.map_or_else(|| Format::of_path(target), Ok)?;
+        let can_name = !self.is_gzip || format.can_be_gzipped();
+        ensure!(can_name, InvalidInput, "its name ends in .gz, but only mtx and tns files can be gzipped");
         format.check_options(self.options.name.as_deref(), self.options.index_base)?;
         match format {
             Format::Npy => self.write_file(target, |this, file| Box::pin(npy::export(this, file))).await?,
@@ -108,7 +110,11 @@ impl Export {
 
     /// The unit that boxes are best made of.
     pub fn tile(&self) -> Result<Vec<u64>> {
-        Ok(self.view.schema()?.tile().map_or_else(|| vec![1; self.view.shape().rank()], <[u64]>::to_vec))
+        Ok(self
+            .view
+            .schema_for_copy()?
+            .tile()
+            .map_or_else(|| vec![1; self.view.shape().rank()], <[u64]>::to_vec))
     }
 
     /// The bytes of all the elements, zeros included.
@@ -131,32 +137,29 @@ impl Export {
 
     /// Reads one box, in row-major order.
     pub async fn read<'a>(&self, region: &[Range<u64>], buffer: &'a mut Vec<u8>) -> Result<Cow<'a, [u8]>> {
-        self.read_from(&self.view, region, buffer).await
+        self.meter.tick().await;
+        buffer.resize(boxes::volume(region) * self.view.dtype().width(), 0);
+        self.view.slice(boxes::selection(region))?.read_bytes(buffer).await?;
+        self.meter.add(boxes::volume(region) * self.dtype.width());
+        convert(buffer, self.view.dtype(), self.dtype)
     }
 
-    /// Reads one box of a view that was derived from [`Self::view`].
-    pub async fn read_from<'a>(
-        &self,
-        view: &View<Scalar>,
-        region: &[Range<u64>],
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Cow<'a, [u8]>> {
-        self.meter.tick().await;
-        buffer.resize(boxes::volume(region) * view.dtype().width(), 0);
-        view.slice(boxes::selection(region))?.read_bytes(buffer).await?;
-        self.meter.add(boxes::volume(region) * self.dtype.width());
-        convert(buffer, view.dtype(), self.dtype)
+    /// All the elements of [`Self::view`], or of a view derived from it, in row-major order.
+    pub fn values(&self, view: &View<Scalar>) -> Stream<Vec<u8>> {
+        let (meter, from, to) = (self.meter.clone(), view.dtype(), self.dtype);
+        Stream::new(view.byte_batches_of(self.room()).and_then(move |bytes| {
+            let meter = meter.clone();
+            async move {
+                meter.add(bytes.len() / from.width() * to.width());
+                meter.tick().await;
+                Ok(if from == to { bytes } else { convert(&bytes, from, to)?.into_owned() })
+            }
+        }))
     }
 
     /// Counts the nonzeros, and sets the meter for as many `passes` over them.
     pub async fn count(&self, passes: usize) -> Result<u64> {
-        let count = match self.view.snapshot().filter(|_| self.view.transform().is_identity()) {
-            Some(whole) if whole.view().shape() == self.view.shape() => whole.nonzeros(),
-            _ => {
-                let add = |count, batch: Coo<Scalar>| std::future::ready(Ok(count + batch.len() as u64));
-                self.view.coo_batches().try_fold(0, add).await?
-            }
-        };
+        let count = self.view.count_nonzeros().await?;
         self.meter.start(u128::from(count) * (passes * self.dtype.width()) as u128);
         Ok(count)
     }

@@ -44,15 +44,17 @@ impl Format {
         let is_gzip = is_gzip_name(path);
         let named = if is_gzip { path.file_stem().map_or(path, Path::new) } else { path };
         let format = named.extension().and_then(|extension| extension.to_str()?.parse::<Self>().ok());
-        format.filter(|format| !is_gzip || matches!(format, Self::MatrixMarket | Self::Tns)).ok_or_else(
-            || {
-                err!(
-                    InvalidInput,
-                    "its name does not tell its format; give one (--format) of {}",
-                    Self::names()
-                )
-            },
-        )
+        format.filter(|format| !is_gzip || format.can_be_gzipped()).ok_or_else(|| {
+            err!(
+                InvalidInput,
+                "its name does not tell its format; set the option `format` to one of {}",
+                Self::names()
+            )
+        })
+    }
+
+    pub(super) fn can_be_gzipped(self) -> bool {
+        matches!(self, Self::MatrixMarket | Self::Tns)
     }
 
     /// Refuses the options that would have no effect in this format, since they hint at a mistake.
@@ -61,10 +63,10 @@ impl Format {
         ensure!(
             has_names || name.is_none(),
             InvalidInput,
-            "the {self} format holds one array, which has no name (--name)"
+            "the {self} format holds one array, so the option `name` does not apply"
         );
         let Some(base) = index_base else { return Ok(()) };
-        ensure!(self == Self::Tns, InvalidInput, "an index base (--index-base) is for tns files, not {self}");
+        ensure!(self == Self::Tns, InvalidInput, "the option `index_base` is for tns files, not {self}");
         ensure!(base <= 1, InvalidInput, "the index base must be 0 or 1, not {base}");
         Ok(())
     }

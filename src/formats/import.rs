@@ -1,10 +1,16 @@
 //! Makes a tensor from what a format's reader yields: boxes of a dense array, or batches of entries.
 
-use std::{fs::File, ops::Range, path::Path};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    ops::Range,
+    path::Path,
+};
 
 use super::{
     Format, ImportOptions,
     boxes::{self, Region},
+    input::{read_array, read_vec},
     mtx, npy, npz,
     number::convert,
     progress::Meter,
@@ -54,6 +60,24 @@ impl Batch {
     pub fn push(&mut self, coord: &[u64], value: &[u8]) {
         self.columns.iter_mut().zip(coord).for_each(|(column, &index)| column.push(index));
         self.values.extend_from_slice(value);
+    }
+
+    /// Puts the batch aside in a scratch file.
+    pub fn keep(&self, file: &mut File) -> Result<()> {
+        file.write_all(&(self.values.len() as u64).to_le_bytes())?;
+        file.write_all(&self.values)?;
+        self.columns.iter().try_for_each(|column| Ok(file.write_all(bytemuck::cast_slice(column))?))
+    }
+
+    /// Reads a batch that [`Self::keep`] wrote.
+    pub fn recall(file: &mut File, rank: usize, dtype: DType) -> Result<Self> {
+        let len = u64::from_le_bytes(read_array(file)?);
+        let values = read_vec(file, len)?;
+        let mut columns = vec![vec![0; values.len() / dtype.width()]; rank];
+        for column in &mut columns {
+            file.read_exact(bytemuck::cast_slice_mut(column))?;
+        }
+        Ok(Self { columns, values })
     }
 }
 
@@ -137,20 +161,9 @@ impl Import {
             );
         }
         let dtype = options.dtype.unwrap_or(source.dtype);
-        let mut schema = match options.kind.unwrap_or(source.kind) {
-            Kind::Dense => Schema::dense(dtype, shape)?,
-            Kind::Sparse => Schema::sparse(dtype, shape)?,
-        };
-        if let Some(block_size) = options.block_size {
-            schema = schema.with_block_size(block_size)?;
-        }
-        if let Some(tile) = &options.tile {
-            schema = schema.with_tile(tile)?;
-        }
-        if let Some(axis) = options.sparse_axis {
-            schema = schema.with_sparse_axis(axis)?;
-        }
-        let schema = schema.with_compression(options.compression);
+        let schema = Schema::of_kind(options.kind.unwrap_or(source.kind), dtype, shape)?
+            .with_blocks(options.block_size, options.tile.as_deref(), options.sparse_axis)?
+            .with_compression(options.compression);
         AnyTensor::build(self.location.clone(), schema, options.options.clone()).await
     }
 
@@ -167,7 +180,7 @@ impl Import {
             let Some(batch) = batches.next().transpose()? else { return Ok(None) };
             Ok(Some((Coo::from_bytes(to, &batch.columns, &convert(&batch.values, from, to)?)?, batches)))
         });
-        tensor.load_batches(batches, self.options.duplicates).await?;
+        tensor.write_coo_batches(batches, self.options.duplicates).await?;
         Ok(tensor)
     }
 

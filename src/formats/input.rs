@@ -37,7 +37,13 @@ impl Input {
 }
 
 /// Classifies a failed read. What a decoder reports, unlike what the system does, is a fault of the file.
+///
+/// An error of this crate, from a reader of our own, is passed on as it is.
 pub(super) fn read_error(cause: io::Error) -> Error {
+    let cause = match cause.downcast::<Error>() {
+        Ok(ours) => return ours,
+        Err(cause) => cause,
+    };
     match cause.kind() {
         _ if cause.raw_os_error().is_some() => cause.into(),
         io::ErrorKind::UnexpectedEof => err!(InvalidInput, "the file is cut short"),
@@ -77,9 +83,12 @@ pub(super) fn choose(mut names: Vec<String>, wanted: Option<&str>) -> Result<Str
     match (wanted, &names[..]) {
         (_, []) => Err(err!(InvalidInput, "it holds no arrays")),
         (None, [only]) => Ok(only.clone()),
-        (None, _) => {
-            Err(err!(InvalidInput, "it holds {} arrays; name one (--name): {}", names.len(), list()))
-        }
+        (None, _) => Err(err!(
+            InvalidInput,
+            "it holds {} arrays; pick one with the option `name`: {}",
+            names.len(),
+            list()
+        )),
         (Some(name), _) if names.iter().any(|known| known == name) => Ok(name.to_owned()),
         (Some(name), _) => Err(err!(NotFound, "it has no array named {name:?}; it holds {}", list())),
     }

@@ -3,52 +3,133 @@
 use super::{Format, Progress};
 use crate::{Compression, DType, Duplicates, Kind, Options};
 
-/// How to [`import`](super::import()). Start from the default, which follows the file, and set fields.
+/// How to [`import`](super::import()). The default follows the file.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[must_use]
 pub struct ImportOptions {
-    /// The source's format, if its name does not tell.
-    pub format: Option<Format>,
-    /// Which array to read, where the source holds several.
-    pub name: Option<String>,
-    /// Dense or sparse. By default, what the source is.
-    pub kind: Option<Kind>,
-    /// The type to convert to. A value that would change is refused, unless that only rounds a float.
-    pub dtype: Option<DType>,
-    /// The shape of a `tns` file, by default its largest indices. A file that states its shape must agree.
-    pub shape: Option<Vec<u64>>,
-    /// The first index in a `tns` file: 1, the default, or 0.
-    pub index_base: Option<u64>,
-    /// See [`Schema::with_sparse_axis`](crate::Schema::with_sparse_axis).
-    pub sparse_axis: Option<usize>,
-    /// See [`Schema::with_block_size`](crate::Schema::with_block_size).
-    pub block_size: Option<usize>,
-    /// See [`Schema::with_tile`](crate::Schema::with_tile).
-    pub tile: Option<Vec<u64>>,
-    /// How the new tensor's blocks are compressed.
-    pub compression: Compression,
-    /// What to do when the source names a coordinate twice.
-    pub duplicates: Duplicates,
-    /// The options of the new handle, whose memory budget the import keeps to.
-    pub options: Options,
-    /// Told how much of the source has been read.
-    pub progress: Option<Progress>,
+    pub(super) format: Option<Format>,
+    pub(super) name: Option<String>,
+    pub(super) kind: Option<Kind>,
+    pub(super) dtype: Option<DType>,
+    pub(super) shape: Option<Vec<u64>>,
+    pub(super) index_base: Option<u64>,
+    pub(super) sparse_axis: Option<usize>,
+    pub(super) block_size: Option<usize>,
+    pub(super) tile: Option<Vec<u64>>,
+    pub(super) compression: Compression,
+    pub(super) duplicates: Duplicates,
+    pub(super) options: Options,
+    pub(super) progress: Option<Progress>,
 }
 
-/// How to [`export`](super::export()). Start from the default and set fields.
+impl ImportOptions {
+    /// Sets the source's format, if its name does not tell.
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Picks the array to read, where the source holds several.
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Makes the tensor dense or sparse. By default it is what the source is.
+    pub fn with_kind(self, kind: Kind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    /// Converts to this type. A value that would change is refused, unless that only rounds a float.
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Sets the shape of a `tns` file, by default its largest indices. A file that states its shape must agree.
+    pub fn with_shape(self, shape: impl AsRef<[u64]>) -> Self {
+        Self { shape: Some(shape.as_ref().to_vec()), ..self }
+    }
+
+    /// Sets the first index in a `tns` file: 1, the default, or 0.
+    pub fn with_index_base(self, index_base: u64) -> Self {
+        Self { index_base: Some(index_base), ..self }
+    }
+
+    /// Sets the sparse axis, and so makes the tensor sparse.
+    /// See [`Schema::with_sparse_axis`](crate::Schema::with_sparse_axis).
+    pub fn with_sparse_axis(self, sparse_axis: usize) -> Self {
+        Self { sparse_axis: Some(sparse_axis), kind: self.kind.or(Some(Kind::Sparse)), ..self }
+    }
+
+    /// Sets the most elements in a block. See [`Schema::with_block_size`](crate::Schema::with_block_size).
+    pub fn with_block_size(self, block_size: usize) -> Self {
+        Self { block_size: Some(block_size), ..self }
+    }
+
+    /// Sets the tile, and so makes the tensor dense. See [`Schema::with_tile`](crate::Schema::with_tile).
+    pub fn with_tile(self, tile: impl AsRef<[u64]>) -> Self {
+        Self { tile: Some(tile.as_ref().to_vec()), kind: self.kind.or(Some(Kind::Dense)), ..self }
+    }
+
+    /// Sets how blocks are compressed.
+    pub fn with_compression(self, compression: Compression) -> Self {
+        Self { compression, ..self }
+    }
+
+    /// Sets what to do when the source names a coordinate twice.
+    pub fn with_duplicates(self, duplicates: Duplicates) -> Self {
+        Self { duplicates, ..self }
+    }
+
+    /// Sets the options of the new handle, whose memory budget the import keeps to.
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Reports how much of the source has been read.
+    pub fn with_progress(self, progress: Progress) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
+}
+
+/// How to [`export`](super::export()). The default follows the target's name, and replaces nothing.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[must_use]
 pub struct ExportOptions {
-    /// The target's format, if its name does not tell.
-    pub format: Option<Format>,
-    /// The array's name, in the formats that have names.
-    pub name: Option<String>,
-    /// The type to convert to. A value that would change is refused, unless that only rounds a float.
-    pub dtype: Option<DType>,
-    /// The first index in a `tns` file: 1, the default, or 0.
-    pub index_base: Option<u64>,
-    /// Whether to replace a file, or a Zarr store, that is already at the target.
-    pub force: bool,
-    /// Told how much of the view has been written.
-    pub progress: Option<Progress>,
+    pub(super) format: Option<Format>,
+    pub(super) name: Option<String>,
+    pub(super) dtype: Option<DType>,
+    pub(super) index_base: Option<u64>,
+    pub(super) force: bool,
+    pub(super) progress: Option<Progress>,
+}
+
+impl ExportOptions {
+    /// Sets the target's format, if its name does not tell.
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Sets the array's name, in the formats that have names.
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Converts to this type. A value that would change is refused, unless that only rounds a float.
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Sets the first index in a `tns` file: 1, the default, or 0.
+    pub fn with_index_base(self, index_base: u64) -> Self {
+        Self { index_base: Some(index_base), ..self }
+    }
+
+    /// Sets whether to replace a file, or a Zarr store, that is already at the target.
+    pub fn with_force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// Reports how much of the view has been written.
+    pub fn with_progress(self, progress: Progress) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
 }

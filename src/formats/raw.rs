@@ -12,7 +12,6 @@ use super::{
     export::Export,
     import::{Description, Import},
     input::{expect_end, read_error},
-    number::Number,
 };
 use crate::{
     DType, Kind, NewTensor, Scalar, Shape,
@@ -49,7 +48,7 @@ impl Raw {
 
     pub fn to_little_endian(&self, bytes: &mut [u8]) {
         if self.is_big_endian {
-            let parts = if matches!(Number::class(self.dtype), Number::Complex(..)) { 2 } else { 1 };
+            let parts = if self.dtype.is_complex() { 2 } else { 1 };
             with_width!(self.dtype.width() / parts, W => {
                 bytes.as_chunks_mut::<W>().0.iter_mut().for_each(|word| word.reverse());
             });

@@ -71,7 +71,11 @@ pub(super) async fn export(export: &Export, file: &File) -> Result<()> {
     let name = export.options.name.as_deref().unwrap_or(DEFAULT_NAME);
     ensure!(name != RESERVED_NAME, InvalidInput, "safetensors reserves the name {name:?}");
     let &(dtype, _) = (TYPES.iter().find(|(_, ours)| *ours == export.dtype)).ok_or_else(|| {
-        err!(Unsupported, "safetensors has no {}; convert it (--dtype), or use npy", export.dtype)
+        err!(
+            Unsupported,
+            "safetensors has no {}; convert it with the option `dtype`, or use npy",
+            export.dtype
+        )
     })?;
     export.check_space(file)?;
     let shape = export.view.shape().iter().map(|&len| len as usize).collect();

@@ -57,7 +57,7 @@ impl StagedFile {
 pub(super) fn existing(target: &Path, force: bool) -> Result<Option<PathBuf>> {
     match target.symlink_metadata() {
         Ok(_) if force => Ok(Some(target.canonicalize()?)),
-        Ok(_) => Err(err!(AlreadyExists, "it already exists; force the export (--force) to replace it")),
+        Ok(_) => Err(err!(AlreadyExists, "it already exists; set the option `force` to replace it")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error.into()),
     }

@@ -15,8 +15,8 @@
 //! // Here the host prepares its other tensors, and records its decision durably.
 //! hosted.commit(&7).await?;
 //!
-//! assert_eq!(hosted.read(&6).await?.get([0]).await?, 0);
-//! assert_eq!(hosted.read(&7).await?.get([0]).await?, 100);
+//! assert_eq!(hosted.snapshot_at(&6).await?.get([0]).await?, 0);
+//! assert_eq!(hosted.snapshot_at(&7).await?.get([0]).await?, 100);
 //! hosted.finalize(&7).await?;
 //! # Ok::<(), blocktensor::Error>(()) }).unwrap();
 //! ```
@@ -98,7 +98,7 @@ impl<T: Value, I: Id> HostedTensor<T, I> {
     ///
     /// # Errors
     /// `Outdated` if a later id has been finalized.
-    pub async fn read(&self, id: &I) -> Result<Snapshot<T>> {
+    pub async fn snapshot_at(&self, id: &I) -> Result<Snapshot<T>> {
         let (shared, json, mut pauses) = (&*self.0, id::encode(id)?, Pauses::default());
         {
             let mut latest = shared.read_up_to.lock().await;

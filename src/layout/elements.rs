@@ -1,11 +1,11 @@
 //! A batch of positions and their values, and how to put one in order.
 
-use std::ops::Range;
+use std::{fmt, ops::Range, str::FromStr};
 
 use super::Layout;
 use crate::{
-    error::{Result, ensure},
-    schema::with_width,
+    error::{Error, Result, ensure},
+    schema::{parse_name, with_width},
 };
 
 /// What to do when a bulk load names a coordinate more than once.
@@ -19,6 +19,34 @@ pub enum Duplicates {
     Last,
     /// Refuse the load.
     Error,
+}
+
+impl Duplicates {
+    /// Every rule.
+    pub const ALL: &[Self] = &[Self::Sum, Self::Last, Self::Error];
+
+    /// The name used on the command line and in Python.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Last => "last",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl fmt::Display for Duplicates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Duplicates {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        parse_name("rule for duplicates", Self::ALL, Self::name, name)
+    }
 }
 
 /// What a sort can expect to find.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Some rows of an epoch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Batch {
     /// The index of each row in the sources.
@@ -24,7 +24,8 @@ pub struct Batch {
 }
 
 /// A batch's rows of one source.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Rows {
     /// Every element.
     Dense(DenseRows),
@@ -107,6 +108,13 @@ impl DenseRows {
     }
 }
 
+impl Clone for DenseRows {
+    fn clone(&self) -> Self {
+        // A copy is not given back, or the epoch would hold more spares than it ever asked for.
+        Self { shape: self.shape.clone(), words: self.words.clone(), home: Weak::new(), ..*self }
+    }
+}
+
 impl Drop for DenseRows {
     fn drop(&mut self) {
         if let Some(spares) = self.home.upgrade()
@@ -126,6 +134,7 @@ impl fmt::Debug for DenseRows {
 }
 
 /// The nonzeros of some rows of a matrix, in compressed sparse row (CSR) form.
+#[derive(Clone)]
 pub struct SparseRows {
     pub(super) dtype: DType,
     pub(super) shape: Shape,

@@ -9,7 +9,7 @@
 //!
 //! # blocktensor::block_on(async {
 //! let table = DenseTensor::<f32>::create(Location::memory(), [1000, 16]).await?;
-//! let loader = Loader::new(&table.view(), 100)?.with_shuffle(Shuffle::Rows { seed: 7 })?;
+//! let loader = Loader::new(&table.view(), 100)?.with_shuffle(Shuffle::rows(7))?;
 //! for epoch in 0..2 {
 //!     let mut batches = loader.epoch(epoch).await?;
 //!     while let Some(batch) = batches.try_next().await? {
@@ -174,12 +174,11 @@ impl Loader {
         self
     }
 
-    /// One of several loaders that divide each epoch of this one among parallel consumers.
+    /// Loads one part of each epoch, which is divided among parallel consumers. A part can be split again.
     #[must_use]
-    pub fn split(&self, part: Share, remainder: Remainder) -> Self {
-        let mut loader = self.clone();
-        loader.plan.splits.push((part, remainder));
-        loader
+    pub fn with_split(mut self, part: Share, remainder: Remainder) -> Self {
+        self.plan.splits.push((part, remainder));
+        self
     }
 
     /// The number of batches in an epoch.

@@ -20,11 +20,13 @@ pub enum Shuffle {
     #[default]
     None,
     /// A uniform shuffle of single rows, in constant memory.
+    #[non_exhaustive]
     Rows {
         /// With the epoch, it decides the order. All ranks need the same.
         seed: u64,
     },
     /// Runs of rows in a random order, then mixed within each buffer: few, long reads for remote data.
+    #[non_exhaustive]
     Chunks {
         /// With the epoch, it decides the order. All ranks need the same.
         seed: u64,
@@ -33,6 +35,18 @@ pub enum Shuffle {
         /// The rows that are mixed together. Each block is read about once if they fit the read-ahead twice.
         buffer_rows: u64,
     },
+}
+
+impl Shuffle {
+    /// Makes a [`Self::Rows`].
+    pub const fn rows(seed: u64) -> Self {
+        Self::Rows { seed }
+    }
+
+    /// Makes a [`Self::Chunks`].
+    pub const fn chunks(seed: u64, chunk_rows: u64, buffer_rows: u64) -> Self {
+        Self::Chunks { seed, chunk_rows, buffer_rows }
+    }
 }
 
 /// All that decides the order, but for the epoch.

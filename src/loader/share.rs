@@ -36,6 +36,16 @@ impl Share {
         Ok(Self { index, count })
     }
 
+    /// Which part it is, from 0.
+    pub fn index(self) -> u64 {
+        self.index
+    }
+
+    /// How many parts there are.
+    pub fn count(self) -> u64 {
+        self.count
+    }
+
     /// This part of a run.
     pub(super) fn of(self, run: Range<u64>, remainder: Remainder) -> Range<u64> {
         let len = run.end - run.start;

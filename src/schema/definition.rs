@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{DType, Dims, MAX_BLOCK_SIZE, Shape, tile::default_tile};
+use super::{Compression, DType, Dims, MAX_BLOCK_SIZE, Shape, tile::default_tile};
 use crate::error::{Result, ensure};
 
 const DEFAULT_BLOCK_SIZE: usize = 4096;
@@ -26,17 +26,6 @@ impl fmt::Display for Kind {
     }
 }
 
-/// How new blocks are compressed. A block that would not shrink is stored as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Not at all.
-    #[default]
-    None,
-    /// Zstandard, after a byte shuffle. Needs the feature `zstd`.
-    Zstd,
-}
-
 /// A tensor's kind, type, shape and blocking. Only the length of the first axis ever changes.
 ///
 /// ```
@@ -45,13 +34,23 @@ pub enum Compression {
 /// assert_eq!(schema.sparse_axis(), Some(1));
 /// # Ok::<(), blocktensor::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Schema {
     dtype: DType,
     shape: Shape,
     block_size: usize,
     compression: Compression,
     blocking: Blocking,
+    /// Whether [`Self::with_tile`] set the tile. It only guides the builder: it is neither stored nor compared.
+    is_tile_given: bool,
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { dtype, shape, block_size, compression, blocking, is_tile_given: _ } = self;
+        (dtype, shape, block_size, compression, blocking)
+            == (&other.dtype, &other.shape, &other.block_size, &other.compression, &other.blocking)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +60,9 @@ enum Blocking {
 }
 
 impl Schema {
+    /// The most elements that a block can hold.
+    pub const MAX_BLOCK_SIZE: usize = MAX_BLOCK_SIZE;
+
     /// A dense tensor, in tiles of up to 4,096 elements that suit its shape.
     ///
     /// # Errors
@@ -79,9 +81,20 @@ impl Schema {
         Self::new(dtype, Shape::new(shape)?, Blocking::Sparse { axis: 0 })
     }
 
+    /// [`Self::dense`] or [`Self::sparse`], for a kind that is known only at run time.
+    ///
+    /// # Errors
+    /// Those of the one that is chosen.
+    pub fn of_kind(kind: Kind, dtype: DType, shape: impl AsRef<[u64]>) -> Result<Self> {
+        match kind {
+            Kind::Dense => Self::dense(dtype, shape),
+            Kind::Sparse => Self::sparse(dtype, shape),
+        }
+    }
+
     fn new(dtype: DType, shape: Shape, blocking: Blocking) -> Result<Self> {
-        Self { dtype, shape, block_size: DEFAULT_BLOCK_SIZE, compression: Compression::None, blocking }
-            .checked()
+        let (block_size, compression) = (DEFAULT_BLOCK_SIZE, Compression::None);
+        Self { dtype, shape, block_size, compression, blocking, is_tile_given: false }.checked()
     }
 
     fn checked(self) -> Result<Self> {
@@ -96,16 +109,23 @@ impl Schema {
         Ok(self)
     }
 
-    /// Sets the most elements in a block. A dense tensor gets the default tile for that size.
+    /// Sets the most elements in a block. A tile that was given to [`Self::with_tile`] stays.
+    ///
+    /// Any other tile, also that of a schema which came from a tensor, becomes the default for the new size.
     ///
     /// # Errors
-    /// `InvalidInput` unless it is from 1 to 2^20.
+    /// `InvalidInput` unless it is from 1 to 2^20, and holds a tile that was given.
     pub fn with_block_size(mut self, block_size: usize) -> Result<Self> {
         let allowed = (1..=MAX_BLOCK_SIZE).contains(&block_size);
         ensure!(allowed, InvalidInput, "block size {block_size} is not from 1 to {MAX_BLOCK_SIZE}");
         self.block_size = block_size;
-        if let Blocking::Dense { tile } = &mut self.blocking {
-            *tile = default_tile(&self.shape, block_size as u64);
+        match &mut self.blocking {
+            Blocking::Dense { tile } if self.is_tile_given => {
+                let fits = tile.iter().product::<u64>() <= block_size as u64;
+                ensure!(fits, InvalidInput, "tile {tile:?} does not fit in a block of {block_size} elements");
+            }
+            Blocking::Dense { tile } => *tile = default_tile(&self.shape, block_size as u64),
+            Blocking::Sparse { .. } => {}
         }
         Ok(self)
     }
@@ -126,6 +146,7 @@ impl Schema {
         ensure!(fits, InvalidInput, "tile {sides:?} holds more than {MAX_BLOCK_SIZE} elements");
         self.block_size = self.block_size.max(volume as usize);
         self.blocking = Blocking::Dense { tile };
+        self.is_tile_given = true;
         Ok(self)
     }
 
@@ -145,6 +166,28 @@ impl Schema {
         Ok(self)
     }
 
+    /// Applies whichever settings are given: the block size, then the tile, then the sparse axis.
+    ///
+    /// # Errors
+    /// Those of [`Self::with_block_size`], [`Self::with_tile`] and [`Self::with_sparse_axis`].
+    pub fn with_blocks(
+        mut self,
+        block_size: Option<usize>,
+        tile: Option<&[u64]>,
+        sparse_axis: Option<usize>,
+    ) -> Result<Self> {
+        if let Some(block_size) = block_size {
+            self = self.with_block_size(block_size)?;
+        }
+        if let Some(tile) = tile {
+            self = self.with_tile(tile)?;
+        }
+        if let Some(axis) = sparse_axis {
+            self = self.with_sparse_axis(axis)?;
+        }
+        Ok(self)
+    }
+
     /// Sets how blocks are compressed.
     pub fn with_compression(mut self, compression: Compression) -> Self {
         self.compression = compression;
@@ -153,11 +196,13 @@ impl Schema {
 
     /// A tensor of the same kind, type, block size and compression, with the default tile or sparse axis.
     pub(crate) fn with_shape(&self, shape: &Shape) -> Result<Self> {
-        let schema = match self.kind() {
-            Kind::Dense => Self::dense(self.dtype, shape),
-            Kind::Sparse => Self::sparse(self.dtype, shape),
-        };
-        Ok(schema?.with_block_size(self.block_size)?.with_compression(self.compression))
+        let schema = Self::of_kind(self.kind(), self.dtype, shape)?;
+        Ok(schema.with_block_size(self.block_size)?.with_compression(self.compression))
+    }
+
+    /// The schema as a tensor hands it out, which must not depend on whether that was created or opened.
+    pub(crate) fn as_stored(&self) -> Self {
+        Self { is_tile_given: false, ..self.clone() }
     }
 
     /// The same tensor with a first axis of length `rows`.
@@ -210,6 +255,11 @@ impl Schema {
             Blocking::Dense { .. } => None,
             Blocking::Sparse { axis } => Some(axis),
         }
+    }
+
+    /// How many leading axes name an entry of a sparse tensor.
+    pub(crate) fn entry_rank(&self) -> usize {
+        self.shape.rank().min(self.sparse_axis().unwrap_or(0) + 1)
     }
 
     /// How new blocks are compressed.

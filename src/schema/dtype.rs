@@ -2,8 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
-use super::element::sealed::Value;
-use crate::error::{Error, Result, ensure, err};
+use super::{element::sealed::Value, parse_name};
+use crate::error::{Error, Result, ensure};
 
 /// Calls `$callback!` with the table of element types: variant, Rust type, name.
 macro_rules! element_table {
@@ -61,6 +61,11 @@ macro_rules! define_dtype {
 element_table!(define_dtype);
 
 impl DType {
+    /// Whether an element has a real and an imaginary part.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::Complex64 | Self::Complex128)
+    }
+
     /// The bits of an element of which at least one is set unless it is zero: all but the signs of floats.
     const fn magnitude_mask(self) -> u128 {
         let all = u128::MAX >> (128 - 8 * self.width());
@@ -119,10 +124,7 @@ impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::ALL.iter().copied().find(|dtype| dtype.name() == name).ok_or_else(|| {
-            let known: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
-            err!(InvalidInput, "unknown dtype {name:?}; expected one of {}", known.join(", "))
-        })
+        parse_name("dtype", Self::ALL, Self::name, name)
     }
 }
 

@@ -11,12 +11,12 @@ use crate::error::{Result, ensure};
 compile_error!("elements are stored as they lie in memory, which must be little-endian");
 
 /// What a handle reads and writes: an [`Element`] type, or [`Scalar`] when the type is known only at run time.
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
 pub trait Value: Copy + Debug + PartialEq + Send + Sync + Unpin + 'static + sealed::Value {}
 
 /// A Rust type that tensors store: `bool`, an integer, a float or a complex number.
-pub trait Element:
-    Value + Default + Into<Scalar> + NoUninit + CheckedBitPattern + Zeroable + sealed::Element
-{
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
+pub trait Element: Value + Default + Into<Scalar> + sealed::Element {
     /// The run-time name of this type.
     const DTYPE: DType;
 }
@@ -24,7 +24,7 @@ pub trait Element:
 pub(super) mod sealed {
     use super::*;
 
-    pub trait Value: Sized {
+    pub(crate) trait Value: Sized {
         /// The only type that this can stand for, if there is one.
         const FIXED: Option<DType>;
 
@@ -35,7 +35,7 @@ pub(super) mod sealed {
         fn encode(self, dtype: DType) -> Result<[u8; MAX_WIDTH]>;
     }
 
-    pub trait Element: Sized {
+    pub(crate) trait Element: NoUninit + CheckedBitPattern + Zeroable {
         /// The elements as bytes to overwrite, unless some bytes are not a valid element.
         fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]>;
 

@@ -2,20 +2,24 @@
 //!
 //! Everything here is arithmetic and validation. A [`Shape`] or [`Schema`] that exists is within the limits.
 
+mod compression;
 mod coord;
 mod definition;
 mod dtype;
 mod element;
+mod name;
 mod scalar;
 mod shape;
 mod tile;
 
+pub use compression::Compression;
 pub use coord::Coord;
-pub use definition::{Compression, Kind, Schema};
+pub use definition::{Kind, Schema};
 pub use dtype::DType;
 pub(crate) use dtype::{with_element, with_width};
 pub(crate) use element::check_dtype;
 pub use element::{Element, Value};
+pub(crate) use name::parse_name;
 pub use scalar::Scalar;
 pub use shape::Shape;
 #[cfg(feature = "zarr")]

@@ -10,6 +10,9 @@ use crate::error::{Error, Result, ensure, err};
 pub struct Shape(Dims);
 
 impl Shape {
+    /// The most axes that a tensor or a view can have.
+    pub const MAX_RANK: usize = MAX_RANK;
+
     /// Checks `lengths` against the limits.
     ///
     /// # Errors

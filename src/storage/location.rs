@@ -55,7 +55,7 @@ const PUBLIC_OPTIONS: &[&str] = &[
 /// let folder = Location::from("data/field");
 /// assert!(folder.path().is_some_and(|path| path.is_absolute()));
 ///
-/// let bucket = Location::from("s3://lab/field").with_options([("region", "eu-west-1")]);
+/// let bucket = Location::from("s3://lab/field").with_storage_options([("region", "eu-west-1")]);
 /// assert_eq!(bucket.to_string(), "s3://lab/field");
 /// ```
 #[derive(Clone)]
@@ -95,7 +95,7 @@ impl Location {
 
     /// The address, if this is in an object store.
     ///
-    /// With [`Self::public_options`] it is what another process needs, apart from credentials, to get here.
+    /// With [`Self::public_storage_options`] it is what another process needs, apart from credentials, to get here.
     pub fn url(&self) -> Option<String> {
         match &self.place {
             Place::Remote(address) => Some(address.to_string()),
@@ -108,7 +108,7 @@ impl Location {
     /// They override the environment. `docs/storage.md` lists them. An unknown key, or any option on a folder,
     /// is an error when the location is used.
     #[must_use]
-    pub fn with_options<K: Into<String>, V: Into<String>>(
+    pub fn with_storage_options<K: Into<String>, V: Into<String>>(
         mut self,
         options: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
@@ -118,7 +118,7 @@ impl Location {
     }
 
     /// The options that are known to hold no secret, and so are safe to print or to send to another process.
-    pub fn public_options(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn public_storage_options(&self) -> impl Iterator<Item = (&str, &str)> {
         self.options
             .iter()
             .map(|(key, value)| (&**key, &**value))

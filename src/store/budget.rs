@@ -33,6 +33,7 @@ pub struct Budget(Arc<Shared>);
 
 struct Shared {
     memory: usize,
+    open_files: usize,
     cache: Cache,
     files: Arc<OpenFiles>,
     turns: Semaphore,
@@ -42,13 +43,30 @@ struct Shared {
 }
 
 impl Budget {
-    /// A budget of `memory` bytes, and `open_files` file descriptors.
-    pub fn new(memory: usize, open_files: usize) -> Self {
+    /// The bytes of the default budget.
+    pub const DEFAULT_MEMORY: usize = 256 << 20;
+
+    /// The file descriptors of a budget that is given no other number.
+    pub const DEFAULT_OPEN_FILES: usize = 128;
+
+    /// A budget of `memory` bytes, and the default number of open files.
+    pub fn new(memory: usize) -> Self {
+        Self::of(memory, Self::DEFAULT_OPEN_FILES)
+    }
+
+    /// A fresh budget of as much memory, and `open_files` file descriptors. It shares nothing with clones of this one.
+    #[must_use]
+    pub fn with_open_files(self, open_files: usize) -> Self {
+        Self::of(self.memory(), open_files)
+    }
+
+    fn of(memory: usize, open_files: usize) -> Self {
         let (cache, files) = (Cache::new(memory / 8 * 3), OpenFiles::new(open_files.div_ceil(2)));
         let turns =
             Semaphore::new((open_files / 4 / FILES_PER_TURN).clamp(MIN_TURNS, Semaphore::MAX_PERMITS));
         Self(Arc::new(Shared {
             memory,
+            open_files,
             cache,
             files,
             turns,
@@ -60,6 +78,11 @@ impl Budget {
     /// The memory limit, in bytes.
     pub fn memory(&self) -> usize {
         self.0.memory
+    }
+
+    /// The limit on open files.
+    pub fn open_files(&self) -> usize {
+        self.0.open_files
     }
 
     /// The size of one batch of data on its way in or out.
@@ -81,20 +104,21 @@ impl Budget {
         &self.0.cache
     }
 
-    pub(super) fn open_files(&self) -> &Arc<OpenFiles> {
+    pub(super) fn files(&self) -> &Arc<OpenFiles> {
         &self.0.files
     }
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self::new(256 << 20, 128)
+        Self::new(Self::DEFAULT_MEMORY)
     }
 }
 
 impl fmt::Debug for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Budget").field("memory", &self.0.memory).finish_non_exhaustive()
+        let mut fields = f.debug_struct("Budget");
+        fields.field("memory", &self.memory()).field("open_files", &self.open_files()).finish_non_exhaustive()
     }
 }
 

@@ -86,7 +86,7 @@ impl Store {
     /// Reserves `location` for a tensor that appears with its first commit.
     pub async fn create(location: &Location, budget: Budget, schema: Schema) -> Result<Arc<Self>> {
         compress::check_available(schema.compression())?;
-        let storage = location.connect(budget.open_files())?;
+        let storage = location.connect(budget.files())?;
         storage.claim().await?;
         let head = Head::new(u128::from(storage.random()?) << 64 | u128::from(storage.random()?));
         Ok(Self::new(
@@ -99,7 +99,7 @@ impl Store {
 
     /// Opens the tensor at `location`.
     pub async fn open(location: &Location, budget: Budget) -> Result<Arc<Self>> {
-        let storage = location.connect(budget.open_files())?;
+        let storage = location.connect(budget.files())?;
         let stored = storage.read_head().await?;
         let head = Head::decode(&stored.bytes).map_err(|error| error.context(storage.describe()))?;
         let blank = State { stored: None, head: Head::new(head.tensor), version: Version::blank()? };

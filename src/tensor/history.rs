@@ -80,11 +80,16 @@ impl CommitInfo {
     pub(super) fn of(version: &Version) -> Self {
         Self {
             version: version.number,
-            time: SystemTime::UNIX_EPOCH + Duration::from_micros(version.time),
+            time: time_of(version.time),
             shape: version.content.schema.shape().clone(),
             nonzeros: version.content.tree.summary().nonzeros,
         }
     }
+}
+
+/// A commit's time, held within the year 9999, where RFC 3339 and Python's `datetime` end.
+fn time_of(microseconds: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(microseconds.min(253_402_300_799_999_999))
 }
 
 impl Core {
@@ -187,18 +192,20 @@ impl<T: Value> Tensor<T> {
         .await
     }
 
-    /// How many of the newest versions are sure to be retained. It is 1 unless it has been set.
-    pub async fn keep_versions(&self) -> Result<u64> {
-        Ok(self.core.store.pins().await?.keep_versions.max(1))
+    /// How many of the newest versions are sure to be retained; `None` if all are. It is 1 unless it has been set.
+    pub async fn keep_versions(&self) -> Result<Option<u64>> {
+        let count = self.core.store.pins().await?.keep_versions.max(1);
+        Ok((count != u64::MAX).then_some(count))
     }
 
-    /// Retains the newest `count` versions from now on, for every process. `u64::MAX` retains them all.
+    /// Retains the newest `count` versions from now on, for every process. `None` retains them all.
     ///
     /// An untagged version beyond those stays until [`Self::compact`], or until dead bytes outweigh live ones.
     ///
     /// # Errors
     /// `InvalidInput` for 0.
-    pub async fn set_keep_versions(&self, count: u64) -> Result<()> {
+    pub async fn set_keep_versions(&self, count: Option<u64>) -> Result<()> {
+        let count = count.unwrap_or(u64::MAX);
         ensure!(
             count > 0,
             InvalidInput,
@@ -254,5 +261,16 @@ impl<T: Value> Tensor<T> {
         let store = Arc::clone(&self.core.store);
         store.check_process()?;
         exec::offload(async move { store.compact().await }).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_time_ends_with_the_year_9999() {
+        let year_10000 = SystemTime::UNIX_EPOCH + Duration::from_hours(2_932_897 * 24);
+        assert_eq!(time_of(u64::MAX), year_10000 - Duration::from_micros(1));
     }
 }

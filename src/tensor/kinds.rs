@@ -114,8 +114,7 @@ impl<T: Value> SparseTensor<T> {
     /// # Errors
     /// `InvalidInput` unless `name` has one index, in bounds, for each axis up to the sparse axis.
     pub fn entry(&self, name: impl AsRef<[u64]>) -> Result<View<T>> {
-        let (name, schema) = (name.as_ref(), self.schema());
-        let axes = schema.shape().rank().min(schema.sparse_axis().unwrap_or(0) + 1);
+        let (name, axes) = (name.as_ref(), self.schema().entry_rank());
         ensure!(name.len() == axes, InvalidInput, "an entry is named by {axes} indices, not by {name:?}");
         self.slice(name.iter().map(|&index| Index::from(index)).collect::<Vec<_>>())
     }

@@ -34,6 +34,8 @@ pub use selection::Selection;
 pub use snapshot::{Difference, Snapshot};
 pub use stream::Stream;
 pub use transaction::Transaction;
+#[cfg(feature = "zarr")]
+pub(crate) use transaction::check_attributes;
 pub use verify::Report;
 pub use view::{Part, Parts, View};
 
@@ -123,7 +125,7 @@ impl<T: Value> Tensor<T> {
 
     /// The kind, type, shape and blocking.
     pub fn schema(&self) -> Schema {
-        self.core.newest().content.schema.clone()
+        self.core.newest().content.schema.as_stored()
     }
 
     /// The length of each axis.

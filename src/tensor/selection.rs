@@ -9,10 +9,11 @@ use crate::{
 };
 
 /// A part of a tensor: indices as written by [`s!`](crate::s), `..` for all of it, or the [`Transform`] of a view.
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
 pub trait Selection: sealed::Resolve + Send {}
 
 mod sealed {
-    pub trait Resolve {
+    pub(crate) trait Resolve {
         fn resolve(self, shape: &super::Shape) -> super::Result<super::Transform>;
     }
 }
@@ -35,5 +36,7 @@ impl_selection! {
     [] &Transform => |transform, shape| transform.on_source(shape);
     [] &[Index] => |indices, shape| Transform::identity(shape).slice(indices);
     [] Vec<Index> => |indices, shape| Transform::identity(shape).slice(indices);
+    [] &Vec<Index> => |indices, shape| Transform::identity(shape).slice(indices);
+    [const N: usize] &[Index; N] => |indices, shape| Transform::identity(shape).slice(indices);
     [const N: usize] [Index; N] => |indices, shape| Transform::identity(shape).slice(indices);
 }

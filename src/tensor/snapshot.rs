@@ -6,7 +6,7 @@ use super::{CommitInfo, Core, Stream, View, stream};
 use crate::{
     error::{Result, ensure},
     layout::Changes,
-    schema::{Coord, Value},
+    schema::{Coord, Schema, Value},
     store::{Attributes, Held},
     transform::Transform,
 };
@@ -41,9 +41,9 @@ impl<T: Value> Snapshot<T> {
         self.0.clone()
     }
 
-    /// The version's number.
-    pub fn version(&self) -> u64 {
-        self.current().number
+    /// The kind, type, shape and blocking.
+    pub fn schema(&self) -> Schema {
+        self.current().content.schema.as_stored()
     }
 
     /// The commit that made this version.

@@ -25,6 +25,11 @@ macro_rules! commit_alone {
     }};
 }
 
+async fn commit_after<T: Value, R>(attempt: impl Future<Output = Result<(Transaction<T>, R)>>) -> Result<R> {
+    let (txn, outcome) = attempt.await?;
+    txn.commit().await.map(|_| outcome)
+}
+
 impl<T: Value> Tensor<T> {
     /// Starts a transaction on the newest version.
     pub async fn begin(&self) -> Result<Transaction<T>> {
@@ -35,7 +40,10 @@ impl<T: Value> Tensor<T> {
         .await
     }
 
-    /// Runs `attempt` with a new transaction, which it commits, and again after a random pause if that conflicts.
+    /// Runs `attempt` with a new transaction and commits that, and again after a random pause if it conflicts.
+    ///
+    /// `attempt` hands the transaction back, with the result to return. It is not lent, as the future of a closure
+    /// that borrows both it and the caller's data could not be shown to be `Send`.
     ///
     /// ```
     /// # use blocktensor::{DenseTensor, Location};
@@ -44,27 +52,27 @@ impl<T: Value> Tensor<T> {
     /// counter.retry(async |mut txn| {
     ///     let count = txn.get([0]).await?;
     ///     txn.set([0], count + 1).await?;
-    ///     txn.commit().await
+    ///     Ok((txn, ()))
     /// }).await?;
     /// # assert_eq!(counter.get([0]).await?, 1);
     /// # Ok::<(), blocktensor::Error>(()) }).unwrap();
     /// ```
     ///
     /// # Errors
-    /// Whatever `attempt` returns; `Conflict` only after 1,000 attempts.
+    /// Those of `attempt` and of the commit; `Conflict` only after 1,000 attempts.
     pub async fn retry<R, F>(&self, mut attempt: impl FnMut(Transaction<T>) -> F) -> Result<R>
     where
-        F: Future<Output = Result<R>>,
+        F: Future<Output = Result<(Transaction<T>, R)>>,
     {
         let mut backoff = Backoff::default();
         for _ in 1..ATTEMPTS {
-            match attempt(self.begin().await?).await {
+            match commit_after(attempt(self.begin().await?)).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
                 outcome => return outcome,
             }
             backoff.wait(&self.core.store).await?;
         }
-        attempt(self.begin().await?).await
+        commit_after(attempt(self.begin().await?)).await
     }
 
     /// Writes one element. Calls that wait at the same time share one commit.
@@ -83,22 +91,22 @@ impl<T: Value> Tensor<T> {
         commit_alone!(self, |txn| txn.set_points(coords, values).await)
     }
 
-    /// Writes the elements of a stream. See [`Transaction::load`].
-    pub async fn load(
+    /// Writes the elements of a stream. See [`Transaction::write_elements`].
+    pub async fn write_elements(
         &self,
         elements: impl futures::Stream<Item = Result<(Coord, T)>>,
         duplicates: Duplicates,
     ) -> Result<()> {
-        commit_alone!(self, |txn| txn.load(elements, duplicates).await)
+        commit_alone!(self, |txn| txn.write_elements(elements, duplicates).await)
     }
 
-    /// Writes the elements of a stream of batches. See [`Transaction::load_batches`].
-    pub async fn load_batches(
+    /// Writes the elements of a stream of batches. See [`Transaction::write_coo_batches`].
+    pub async fn write_coo_batches(
         &self,
         batches: impl futures::Stream<Item = Result<Coo<T>>>,
         duplicates: Duplicates,
     ) -> Result<()> {
-        commit_alone!(self, |txn| txn.load_batches(batches, duplicates).await)
+        commit_alone!(self, |txn| txn.write_coo_batches(batches, duplicates).await)
     }
 
     /// Sets every element. See [`View::fill`](super::View::fill).
@@ -150,7 +158,7 @@ impl<T: Element> Tensor<T> {
             let rows = rows.clone();
             async move {
                 let appended = txn.append(rows).await?;
-                txn.commit().await.map(|_| appended)
+                Ok((txn, appended))
             }
         })
         .await

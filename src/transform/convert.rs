@@ -1,38 +1,47 @@
 //! Conversions from Rust's integers, ranges and arrays to an [`Index`].
-//!
-//! The traits are not exported. They only let one `From` serve every integer type.
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use ndarray::{ArrayBase, ArrayView1, ArrayViewD, Data, Dimension, arr0};
 
-use super::Index;
+use super::{Index, IndexArray};
 
-/// A primitive integer or `bool`.
-pub trait Entry: Copy {
+/// What an [`Index`] can be made of, alone or in an array: a primitive integer or `bool`.
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
+pub trait IndexEntry: Entry {}
+
+/// A primitive integer that `i128` can hold.
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
+pub trait IndexInteger: Integer {}
+
+/// Any of Rust's ranges of [`IndexInteger`]s, or `..`.
+#[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
+pub trait IndexSpan: Span {}
+
+trait Entry: Copy {
     fn scalar(self) -> Index;
     fn array(entries: ArrayViewD<'_, Self>) -> Index;
 }
 
-/// A primitive integer that `i128` can hold.
-pub trait Integer: Copy {
+trait Integer: Copy {
     fn widen(self) -> i128;
 }
 
-/// Any of Rust's ranges of integers.
-pub trait Span {
+trait Span {
     fn with_step(self, step: i128) -> Index;
 }
 
 impl Index {
     /// Any Rust range, with a step as in NumPy: `Index::stepped(8..2, -1)` is 8, 7, …, 3.
-    pub fn stepped(range: impl Span, step: impl Integer) -> Self {
+    pub fn stepped(range: impl IndexSpan, step: impl IndexInteger) -> Self {
         range.with_step(step.widen())
     }
 }
 
 macro_rules! integers {
     ($($type:ty)*) => {$(
+        impl IndexInteger for $type {}
+
         impl Integer for $type {
             fn widen(self) -> i128 {
                 self as i128
@@ -43,15 +52,19 @@ macro_rules! integers {
 
 integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 usize);
 
+impl<T: IndexInteger> IndexEntry for T {}
+
 impl<T: Integer> Entry for T {
     fn scalar(self) -> Index {
         Index::Integer(self.widen())
     }
 
     fn array(entries: ArrayViewD<'_, Self>) -> Index {
-        Index::Array(entries.mapv(T::widen))
+        Index::Array(IndexArray(entries.mapv(T::widen)))
     }
 }
+
+impl IndexEntry for bool {}
 
 impl Entry for bool {
     fn scalar(self) -> Index {
@@ -63,19 +76,19 @@ impl Entry for bool {
     }
 }
 
-impl<T: Entry> From<T> for Index {
+impl<T: IndexEntry> From<T> for Index {
     fn from(entry: T) -> Self {
         entry.scalar()
     }
 }
 
-impl<T: Entry, S: Data<Elem = T>, D: Dimension> From<&ArrayBase<S, D>> for Index {
+impl<T: IndexEntry, S: Data<Elem = T>, D: Dimension> From<&ArrayBase<S, D>> for Index {
     fn from(entries: &ArrayBase<S, D>) -> Self {
         T::array(entries.view().into_dyn())
     }
 }
 
-impl<T: Entry, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for Index {
+impl<T: IndexEntry, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for Index {
     fn from(entries: ArrayBase<S, D>) -> Self {
         Self::from(&entries)
     }
@@ -83,7 +96,7 @@ impl<T: Entry, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for Index 
 
 macro_rules! lists {
     ($($type:ty $(, const $len:ident)?;)*) => {$(
-        impl<T: Entry $(, const $len: usize)?> From<$type> for Index {
+        impl<T: IndexEntry $(, const $len: usize)?> From<$type> for Index {
             fn from(entries: $type) -> Self {
                 Self::from(ArrayView1::from(&entries[..]))
             }
@@ -95,6 +108,8 @@ lists!(Vec<T>; &Vec<T>; &[T]; [T; N], const N; &[T; N], const N;);
 
 macro_rules! spans {
     ($($type:ty: |$range:pat_param, $step:ident| $bounds:expr;)*) => {$(
+        impl<T: IndexInteger> IndexSpan for $type {}
+
         impl<T: Integer> Span for $type {
             fn with_step(self, $step: i128) -> Index {
                 let $range = self;
@@ -103,7 +118,7 @@ macro_rules! spans {
             }
         }
 
-        impl<T: Integer> From<$type> for Index {
+        impl<T: IndexInteger> From<$type> for Index {
             fn from(range: $type) -> Self {
                 range.with_step(1)
             }
@@ -118,6 +133,8 @@ spans! {
     RangeInclusive<T>: |range, step| (Some(range.start().widen()), stop_after(range.end().widen(), step));
     RangeToInclusive<T>: |range, step| (None, stop_after(range.end.widen(), step));
 }
+
+impl IndexSpan for RangeFull {}
 
 impl Span for RangeFull {
     fn with_step(self, step: i128) -> Index {

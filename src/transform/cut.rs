@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Axis};
 
-use super::{ArrayGroup, AxisMap, Index, Link, Slabs, Transform, set::Set, stage::along};
+use super::{ArrayGroup, AxisMap, Index, IndexArray, Link, Slabs, Transform, set::Set, stage::along};
 use crate::schema::Dims;
 
 /// The part of a view that lies in one cell.
@@ -207,8 +207,8 @@ impl Points {
                     let positions = points.iter().map(|point| (point / distance % len) as i128);
                     // Trailing unit axes make the groups broadcast into their product, as `numpy.ix_` does.
                     let column = Array1::from_iter(positions).into_dyn();
-                    selection[dim] =
-                        Index::Array((0..*later_arrays).fold(column, |array, _| array.insert_axis(Axis(1))));
+                    let array = (0..*later_arrays).fold(column, |array, _| array.insert_axis(Axis(1)));
+                    selection[dim] = Index::Array(IndexArray(array));
                     distance *= len;
                 }
                 *later_arrays += 1;

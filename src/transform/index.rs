@@ -25,9 +25,25 @@ pub enum Index {
     /// A new axis of length 1: `None`.
     NewAxis,
     /// Positions on one axis, in any order and with repeats. Negative ones count from the end.
-    Array(ArrayD<i128>),
+    Array(IndexArray),
     /// The positions that hold `true`, on as many axes as the mask has.
     Mask(ArrayD<bool>),
+}
+
+/// The positions of an [`Index::Array`]. Make one by converting a list or an array of integers to an [`Index`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IndexArray(pub(super) ArrayD<i128>);
+
+impl IndexArray {
+    /// The length of each of its axes.
+    pub fn shape(&self) -> &[usize] {
+        self.0.shape()
+    }
+
+    /// The positions, in row-major order.
+    pub fn iter(&self) -> impl Iterator<Item = i128> {
+        self.0.iter().copied()
+    }
 }
 
 /// Writes an index expression, as an array of [`Index`].

@@ -30,9 +30,10 @@ mod tests;
 use std::{fmt, sync::Arc};
 
 pub(crate) use bounds::Bounds;
+pub use convert::{IndexEntry, IndexInteger, IndexSpan};
 pub(crate) use cut::{Cut, Cuts};
 pub(crate) use group::ArrayGroup;
-pub use index::Index;
+pub use index::{Index, IndexArray};
 pub(crate) use inverse::Inverse;
 pub(crate) use slabs::Slabs;
 pub(crate) use stage::{AxisMap, Stage};

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayD;
 
-use super::Index;
+use super::{Index, IndexArray};
 use crate::{
     error::{Error, Result, err},
     schema::MAX_RANK,
@@ -73,7 +73,7 @@ impl Parser<'_> {
         let mut leaves = Leaves::default();
         let shape = self.nested(&mut leaves, 0)?;
         let array = if leaves.flags.is_empty() {
-            ArrayD::from_shape_vec(shape, leaves.integers).map(Index::Array)
+            ArrayD::from_shape_vec(shape, leaves.integers).map(IndexArray).map(Index::Array)
         } else {
             ArrayD::from_shape_vec(shape, leaves.flags).map(Index::Mask)
         };

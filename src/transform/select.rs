@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayD, Dimension};
 
-use super::{AxisMap, Index, Stage, Transform};
+use super::{AxisMap, Index, IndexArray, Stage, Transform};
 use crate::{
     error::{Error, Result, ensure},
     schema::{Dims, Shape},
@@ -69,10 +69,12 @@ fn select(source: &Shape, indices: &[Index], mode: Mode) -> Result<Stage> {
             Index::Ellipsis => (0..skipped).for_each(|_| builder.whole()),
             Index::NewAxis => builder.lengths.push(1),
             // NumPy checks only the indices that the broadcast visits.
-            Index::Array(array) if array.ndim() > 0 && points.as_ref().is_some_and(|p| p.contains(&0)) => {
+            Index::Array(IndexArray(array))
+                if array.ndim() > 0 && points.as_ref().is_some_and(|p| p.contains(&0)) =>
+            {
                 builder.axes.push(AxisMap::Constant(0));
             }
-            Index::Array(array) => builder.array(array)?,
+            Index::Array(IndexArray(array)) => builder.array(array)?,
             Index::Mask(mask) => builder.mask(mask)?,
         }
     }
@@ -98,7 +100,7 @@ fn skipped_axes(source: &Shape, indices: &[Index]) -> Result<usize> {
 /// The shape that all index arrays and masks broadcast to, if there are any.
 fn broadcast_shape(indices: &[Index]) -> Result<Option<Dims>> {
     let mut shapes = indices.iter().filter_map(|index| match index {
-        Index::Array(array) => Some(lengths_of(array)),
+        Index::Array(IndexArray(array)) => Some(lengths_of(array)),
         Index::Mask(mask) => Some(Dims::from_elem(count(mask), 1)),
         _ => None,
     });

@@ -1,6 +1,9 @@
 //! What a receiver accepts: the right coordinates, in order, and a trailer that agrees with them.
 
-use super::format::{Header, Records, Tally, Trailer, coord_of};
+use super::{
+    Limits,
+    format::{Header, Records, Tally, Trailer, coord_of},
+};
 use crate::{
     error::{Error, Result, ensure, err},
     schema::{Dims, Kind, Shape},
@@ -19,10 +22,10 @@ pub(super) struct Checker {
 
 impl Checker {
     /// Checks what can be known from the header alone.
-    pub fn new(header: &Header, max_elements: Option<u64>) -> Result<Self> {
+    pub fn new(header: &Header, limits: &Limits) -> Result<Self> {
         header.schema()?;
         let (shape, kind) = (header.shape.clone(), header.kind());
-        let (size, max_elements) = (shape.size(), max_elements.unwrap_or(u64::MAX));
+        let (size, max_elements) = (shape.size(), limits.max_elements.unwrap_or(u64::MAX));
         ensure!(
             kind == Kind::Sparse || size <= max_elements.into(),
             LimitExceeded,

@@ -1,10 +1,10 @@
 //! Where and how a stream becomes a new tensor.
 
-use super::{check::Checker, format::Header, intake::Intake};
+use super::{Limits, check::Checker, format::Header, intake::Intake};
 use crate::{
+    Location,
     error::{Result, ensure},
     schema::{Compression, DType, Value},
-    storage::Location,
     tensor::{NewTensor, Options, Tensor},
     transform::Transform,
 };
@@ -22,7 +22,7 @@ pub struct Destination {
     block_size: Option<usize>,
     tile: Option<Vec<u64>>,
     compression: Compression,
-    max_elements: Option<u64>,
+    limits: Limits,
 }
 
 impl Destination {
@@ -34,7 +34,7 @@ impl Destination {
             block_size: None,
             tile: None,
             compression: Compression::None,
-            max_elements: None,
+            limits: Limits::default(),
         }
     }
 
@@ -58,23 +58,19 @@ impl Destination {
         Self { compression, ..self }
     }
 
-    /// Refuses a stream of more elements, with `LimitExceeded`: a dense one by its shape, before anything is
-    /// created, and a sparse one as its elements are counted.
-    pub fn with_max_elements(self, max_elements: u64) -> Self {
-        Self { max_elements: Some(max_elements), ..self }
+    /// Sets the most that is accepted.
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Checks a header, and starts the tensor that it describes.
     pub(super) async fn start<T: Value>(self, header: &Header) -> Result<(NewTensor<T>, Intake<T>)> {
         check_dtype(header, T::FIXED.unwrap_or(header.dtype))?;
-        let checker = Checker::new(header, self.max_elements)?;
-        let mut schema = header.schema()?.with_compression(self.compression);
-        if let Some(block_size) = self.block_size {
-            schema = schema.with_block_size(block_size)?;
-        }
-        if let Some(tile) = self.tile {
-            schema = schema.with_tile(tile)?;
-        }
+        let checker = Checker::new(header, &self.limits)?;
+        let schema = header
+            .schema()?
+            .with_blocks(self.block_size, self.tile.as_deref(), None)?
+            .with_compression(self.compression);
         let tensor = Tensor::build(self.location, schema, self.options).await?;
         let intake = Intake::new(header, checker, &tensor, Transform::identity(&header.shape));
         Ok((tensor, intake))

@@ -10,9 +10,9 @@ use super::{
     slabs::Slabs,
 };
 use crate::{
+    Duplicates,
     error::{Error, Result},
     exec::Pace,
-    layout::Duplicates,
     schema::{Dims, Kind, Value, with_width},
     tensor::{Coo, Transaction},
     transform::{Inverse, Transform},
@@ -91,7 +91,7 @@ impl<T: Value> Intake<T> {
         let Sink::Sparse { batches, bytes, .. } = &mut self.sink else { return Ok(()) };
         *bytes = 0;
         let batches: Vec<_> = batches.drain(..).map(Ok).collect();
-        txn.load_batches(futures::stream::iter(batches), Duplicates::Last).await
+        txn.write_coo_batches(futures::stream::iter(batches), Duplicates::Last).await
     }
 
     /// Checks the end of a stream whose sender did not fail, and writes what is left.

@@ -22,8 +22,8 @@
 //!
 //! There are two paths, which give the same bytes:
 //!
-//! - [`send`], [`send_to`], [`receive`] and [`receive_into`] speak tbon directly, a batch at a time. They are far
-//!   faster, and safe on any input. **Use them for bytes that you do not trust.**
+//! - [`send`], [`send_to`], [`receive`], [`receive_from`] and [`receive_into`] speak tbon directly, a batch at a
+//!   time. They are far faster, and safe on any input. **Use them for bytes that you do not trust.**
 //! - Tensors, snapshots and views implement [`destream::IntoStream`], and tensors and [`Received`] implement
 //!   [`destream::FromStream`] with a [`Destination`] as the context. These nest in a host's own message and work
 //!   with any destream encoding, but are only as safe as its decoder: tbon's buffers an unterminated string
@@ -37,12 +37,15 @@ mod direct;
 mod format;
 mod generic;
 mod intake;
+mod limits;
 mod receive;
 mod send;
 mod slabs;
 mod source;
 
+pub use bytes::Bytes;
 pub use destination::Destination;
 pub use generic::Received;
-pub use receive::{chunks, receive, receive_into};
+pub use limits::Limits;
+pub use receive::{chunks, receive, receive_from, receive_into};
 pub use send::{Sending, send, send_to};

@@ -7,7 +7,7 @@ use futures::{Stream, TryStreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{
-    Destination,
+    Destination, Limits,
     check::Checker,
     destination::check_dtype,
     direct::Input,
@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result, ensure, err},
-    layout::Draft,
     schema::{Kind, MAX_WIDTH, Value},
     tensor::{Selection, Tensor, Transaction},
 };
@@ -23,7 +22,7 @@ use crate::{
 /// The most that [`chunks`] reads at once.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// Builds a new tensor from tbon bytes, which may be cut into chunks anywhere. For a reader, see [`chunks`].
+/// Builds a new tensor from tbon bytes, which may be cut into chunks anywhere.
 ///
 /// The tensor appears only after the input has ended and everything has been checked. If the stream is refused, or
 /// this future is dropped before then, there is no tensor. Use [`Scalar`](crate::Scalar) as `T` to take any type.
@@ -43,11 +42,21 @@ pub async fn receive<T: Value>(
     tensor.finish().await
 }
 
+/// Like [`receive`], from a reader, which is read to its end.
+///
+/// # Errors
+/// As for [`receive`].
+pub async fn receive_from<T: Value>(
+    reader: impl AsyncRead + Unpin,
+    destination: Destination,
+) -> Result<Tensor<T>> {
+    receive(chunks(reader), destination).await
+}
+
 /// Replaces a selection with what a stream of the same shape and type holds. Either side may be dense or sparse.
 ///
 /// A stream that is refused for its schema leaves the transaction as it was. After any later failure, or if this
 /// future is dropped, the transaction refuses all further use, so no part of a stream can be committed.
-/// `max_elements` is as for [`Destination::with_max_elements`].
 ///
 /// # Errors
 /// As for [`receive`], and `InvalidInput` if the selection is a broadcast or does not have the stream's shape.
@@ -56,10 +65,9 @@ pub async fn receive_into<T: Value>(
     bytes: impl Stream<Item = Result<Bytes, impl Into<Box<dyn StdError + Send + Sync>>>>,
     txn: &mut Transaction<T>,
     selection: impl Selection,
-    max_elements: Option<u64>,
+    limits: Limits,
 ) -> Result<()> {
-    let (target, dtype) = (selection.resolve(txn.shape())?, txn.dtype());
-    Draft::check_write(&target, true)?;
+    let (target, dtype) = (txn.target(selection)?, txn.dtype());
     let mut input = Input::new(Box::pin(bytes.map_err(unreadable)));
     let header = input.header().await?;
     check_dtype(&header, dtype)?;
@@ -69,7 +77,7 @@ pub async fn receive_into<T: Value>(
         InvalidInput,
         "the stream has shape {found}, but the selection has {expected}"
     );
-    let checker = Checker::new(&header, max_elements)?;
+    let checker = Checker::new(&header, &limits)?;
 
     let mut guard = Unfinished { txn, is_whole: false };
     if header.kind() == Kind::Sparse {

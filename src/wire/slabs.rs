@@ -5,8 +5,8 @@
 //! writes the same values.
 
 use crate::{
+    Budget,
     schema::{Dims, Schema, Shape},
-    store::Budget,
     transform::{Index, Transform},
 };
 
@@ -95,7 +95,7 @@ mod tests {
 
     fn lengths(schema: &Schema, indices: &[Index], memory: usize) -> Vec<usize> {
         let target = Transform::identity(schema.shape()).slice(indices).unwrap();
-        Slabs::new(&target, schema, &Budget::new(memory, 8)).map(|(_, len)| len).collect()
+        Slabs::new(&target, schema, &Budget::new(memory).with_open_files(8)).map(|(_, len)| len).collect()
     }
 
     #[test]

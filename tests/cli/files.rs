@@ -55,8 +55,8 @@ fn a_malformed_file_names_its_line_and_leaves_no_tensor() {
 fn flags_tell_what_a_file_does_not() {
     let shell = Shell::new();
     shell.write("events", "0 1 2\n");
-    shell.fails("import events t", 1, "--format");
-    shell.fails("import events t --format tns", 1, "--index-base");
+    shell.fails("import events t", 1, "`format`");
+    shell.fails("import events t --format tns", 1, "`index_base`");
     shell.ok("import events t --format tns --index-base 0 --shape 2,3 --dtype u8");
     assert_eq!(shell.ok("show t"), "[[0 2 0]\n [0 0 0]]");
 
@@ -72,7 +72,7 @@ fn an_export_takes_a_slice_of_a_version_and_replaces_only_by_force() {
     shell.dense("t", &[6], 0..6);
     shell.ok("set t 5 99");
     shell.write("out.npy", "mine");
-    shell.fails("export t out.npy", 1, "--force");
+    shell.fails("export t out.npy", 1, "`force`");
     assert_eq!(fs::read(shell.path("out.npy")).unwrap(), b"mine");
     shell.ok("export t out.npy --slice -3: --at 2 --force");
     shell.ok("import out.npy back");

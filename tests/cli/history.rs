@@ -54,14 +54,16 @@ fn restoring_makes_a_new_version() {
 fn compacting_spares_tagged_and_kept_versions() {
     let shell = with_history();
     shell.ok("tag t old --at 2");
-    shell.ok("compact t --keep-versions all");
+    shell.compact("t --keep-versions all");
+    assert_eq!(shell.json("info t").get("keep_versions"), Some(&serde_json::Value::Null));
+    assert!(shell.ok("info t").contains("keep_versions  all\n"));
     assert_eq!(versions(&shell, "log t"), [5, 4, 3, 2, 1]);
-    shell.ok("compact t --keep-versions 2");
+    shell.compact("t --keep-versions 2");
     assert_eq!(versions(&shell, "log t"), [5, 4, 2]);
     shell.fails("get t 0 --at 3", 1, "version 3");
 
     shell.ok("set t 0 6");
-    shell.ok("compact t");
+    shell.compact("t");
     assert_eq!(versions(&shell, "log t"), [6, 5, 2]);
     assert_eq!(shell.json("info t")["keep_versions"], 2);
 }

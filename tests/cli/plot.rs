@@ -1,6 +1,10 @@
 //! `plot`, judged by the colours of its pixels.
 
-use std::{fs, io::Cursor};
+use std::{
+    fs,
+    io::Cursor,
+    os::unix::fs::{PermissionsExt, symlink},
+};
 
 use crate::shell::Shell;
 
@@ -77,4 +81,16 @@ fn a_file_is_replaced_only_by_force() {
     shell.ok("plot t out.png --force");
     assert!(!pixels(&shell, HIGHEST).is_empty());
     assert_eq!(shell.list("."), ["out.png", "t"]);
+}
+
+#[test]
+fn force_follows_a_link_and_keeps_the_permissions() {
+    let shell = Shell::new();
+    shell.dense("t", &[2], [1, 2]);
+    shell.write("out.png", "mine");
+    fs::set_permissions(shell.path("out.png"), fs::Permissions::from_mode(0o600)).unwrap();
+    symlink("out.png", shell.path("link.png")).unwrap();
+    shell.ok("plot t link.png --force");
+    assert!(shell.path("link.png").is_symlink() && !pixels(&shell, HIGHEST).is_empty());
+    assert_eq!(shell.path("out.png").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -22,10 +22,10 @@ fn on_s3_a_url_works_wherever_a_folder_does() {
     let ok = |line: &str| text(succeeded(command(line).output().unwrap()));
 
     shell.write("a.mtx", "%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 2 7\n");
-    for line in ["import a.mtx @/a", "tag @/a first", "set @/a 1,0 -1", "copy @/a @/b --dense", "compact @/a"]
-    {
+    for line in ["import a.mtx @/a", "tag @/a first", "set @/a 1,0 -1", "copy @/a @/b --dense"] {
         ok(line);
     }
+    assert!(command("compact @/a").output().unwrap().status.success());
     assert_eq!(ok("show @/b"), "[[ 0  7]\n [-1  0]]\n");
     assert_eq!(ok("restore @/a first"), "3\n");
     assert!(ok("verify @/a").starts_with("ok"));

@@ -56,6 +56,12 @@ impl Shell {
         results.strip_suffix('\n').unwrap_or(&results).to_owned()
     }
 
+    /// Runs `compact`, which has no results and tells the sizes in a message.
+    #[track_caller]
+    pub fn compact(&self, arguments: &str) {
+        self.fails(&format!("compact {arguments}"), 0, "on disk, was");
+    }
+
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()

@@ -1,6 +1,6 @@
 //! `show`. The expected text is what NumPy prints for the same arrays.
 
-use blocktensor::Complex64;
+use blocktensor::Complex;
 
 use crate::shell::Shell;
 
@@ -19,8 +19,11 @@ fn small_arrays_print_whole_and_aligned() {
         "[ 1.         -0.25               nan 33.33333333]"
     );
     assert_eq!(shown(&[3], [1e-5f32, 1.5, 0.0]), "[1.0e-05 1.5e+00 0.0e+00]");
-    assert_eq!(shown(&[2], [Complex64::new(1.0, -2.5), Complex64::new(0.5, 3.0)]), "[1. -2.5j 0.5+3.j ]");
-    assert_eq!(shown(&[], [Complex64::new(1.0, -2.5)]), "(1-2.5j)");
+    assert_eq!(
+        shown(&[2], [Complex::<f64>::new(1.0, -2.5), Complex::<f64>::new(0.5, 3.0)]),
+        "[1. -2.5j 0.5+3.j ]"
+    );
+    assert_eq!(shown(&[], [Complex::<f64>::new(1.0, -2.5)]), "(1-2.5j)");
     assert_eq!(shown(&[1], [6758.0 + 29.0 / 32f32]), "[6758.9062]");
     assert_eq!(shown::<u8>(&[3, 0], []), "[]");
 }

@@ -36,6 +36,6 @@ fn a_tensor_that_cannot_be_opened_is_damage_too() {
     let output = shell.run("verify t --json");
     assert_eq!(output.status.code(), Some(1));
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert!(report["damage"][0].as_str().unwrap().contains("head"), "{report}");
+    assert!(report["damage"][0]["message"].as_str().unwrap().contains("head"), "{report}");
     shell.fails("verify absent", 1, "absent");
 }

@@ -37,7 +37,7 @@ fn a_thousand_tensors_are_in_use_within_256_megabytes_and_256_files() -> Result<
 }
 
 async fn use_a_thousand(job: Job) -> Result<()> {
-    let options = Options::default().with_budget(Budget::new(MEMORY, 256));
+    let options = Options::default().with_budget(Budget::new(MEMORY).with_open_files(256));
     let place = |number: i64| job.folder.join(number.to_string());
     // The dense tensors together hold more than the whole budget.
     let (dense, sparse) = (Schema::dense(DType::I64, [1 << 16])?, Schema::sparse(DType::I64, [64])?);
@@ -74,9 +74,11 @@ async fn use_a_thousand(job: Job) -> Result<()> {
 async fn compaction_stays_within_the_budget() -> Result<()> {
     const MEMORY: usize = 16 << 20;
     if let Some(job) = Job::take() {
-        let tensor =
-            Tensor::<i64>::open_with(&job.folder, Options::default().with_budget(Budget::new(MEMORY, 8)))
-                .await?;
+        let tensor = Tensor::<i64>::open_with(
+            &job.folder,
+            Options::default().with_budget(Budget::new(MEMORY).with_open_files(8)),
+        )
+        .await?;
         let before = peak_memory();
         tensor.compact().await?;
         job.say(peak_memory() - before);

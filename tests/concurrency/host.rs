@@ -32,7 +32,7 @@ async fn commit(hosted: &Hosted, id: u64, column: u64, value: i64) -> Result<()>
 }
 
 async fn row(hosted: &Hosted, id: u64) -> Result<Vec<i64>> {
-    hosted.read(&id).await?.get_points(&[[0, 0], [0, 1], [0, 2]]).await
+    hosted.snapshot_at(&id).await?.get_points(&[[0, 0], [0, 1], [0, 2]]).await
 }
 
 #[tokio::test]
@@ -47,11 +47,11 @@ async fn every_id_reads_its_own_past_until_it_is_finalized() -> Result<()> {
             assert_eq!(row(&hosted, id).await?[0], (id as i64 / 10).min(20), "as of {id}");
         }
 
-        let held = hosted.read(&30).await?;
+        let held = hosted.snapshot_at(&30).await?;
         hosted.finalize(&155).await?;
         hosted.finalize(&20).await?;
         hosted.tensor().compact().await?;
-        assert_eq!(kind(hosted.read(&154).await), Outdated);
+        assert_eq!(kind(hosted.snapshot_at(&154).await), Outdated);
         assert_eq!(row(&hosted, 155).await?[0], 15);
         assert_eq!(held.get([0, 0]).await?, 3);
         assert_eq!(hosted.tensor().verify().await?.versions, 6);
@@ -131,7 +131,7 @@ async fn an_id_cannot_prepare_behind_a_later_read_commit_or_finalize() -> Result
         for id in [1, 3, 5] {
             hosted.write(&id, async |txn| txn.set([1, id], 1).await).await?;
         }
-        hosted.read(&2).await?;
+        hosted.snapshot_at(&2).await?;
         assert_eq!(kind(hosted.prepare(&1).await), Conflict);
         commit(&hosted, 4, 0, 1).await?;
         assert_eq!(kind(hosted.prepare(&3).await), Conflict);
@@ -139,7 +139,7 @@ async fn an_id_cannot_prepare_behind_a_later_read_commit_or_finalize() -> Result
         assert_eq!(kind(hosted.prepare(&5).await), Outdated);
         assert_eq!(kind(hosted.prepare(&5).await), Outdated, "a repeat must not turn into a promise");
         assert_eq!(kind(hosted.commit(&5).await), NotFound);
-        assert_eq!(hosted.read(&6).await?.nonzeros(), 1);
+        assert_eq!(hosted.snapshot_at(&6).await?.nonzeros(), 1);
     }
     Ok(())
 }
@@ -170,7 +170,7 @@ async fn conflicts_are_found_by_prepare_and_never_by_commit() -> Result<()> {
             hosted.commit(&id).await?;
         }
         assert_eq!(kind(hosted.prepare(&9).await), Conflict);
-        assert_eq!(hosted.read(&9).await?.nonzeros(), 9);
+        assert_eq!(hosted.snapshot_at(&9).await?.nonzeros(), 9);
     }
     Ok(())
 }
@@ -207,7 +207,7 @@ async fn the_host_is_the_only_writer_until_it_detaches() -> Result<()> {
     hosted.commit(&5).await?;
     assert_eq!(row(&hosted, 0).await?, [1, 0, 0]);
     hosted.detach().await?;
-    assert_eq!(kind(hosted.read(&5).await), InvalidInput);
+    assert_eq!(kind(hosted.snapshot_at(&5).await), InvalidInput);
     tensor.set([0, 2], 3).await?;
 
     // Ids are ordered as their type says, not as their text would be.
@@ -218,8 +218,8 @@ async fn the_host_is_the_only_writer_until_it_detaches() -> Result<()> {
         hosted.prepare(&id).await?;
         hosted.commit(&id).await?;
     }
-    assert_eq!(hosted.read(&(11, String::new())).await?.get([0, 0]).await?, 10);
-    assert_eq!(kind(hosted.read(&(0, "x".repeat(2000))).await), LimitExceeded);
+    assert_eq!(hosted.snapshot_at(&(11, String::new())).await?.get([0, 0]).await?, 10);
+    assert_eq!(kind(hosted.snapshot_at(&(0, "x".repeat(2000))).await), LimitExceeded);
     Ok(())
 }
 

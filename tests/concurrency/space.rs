@@ -20,18 +20,19 @@ const MIB: u64 = 1 << 20;
 
 /// A handle that caches nothing, so that every read finds out whether its files are still there.
 async fn open_uncached(job: &Job) -> Result<Tensor<i64>> {
-    Tensor::open_with(&job.folder, Options::default().with_budget(Budget::new(64 << 10, 1))).await
+    Tensor::open_with(&job.folder, Options::default().with_budget(Budget::new(64 << 10).with_open_files(1)))
+        .await
 }
 
 /// The accounts are the first elements, and hold 100 each at first. The rest is ballast, all of one value.
 const ACCOUNTS: u64 = 2048;
 
-async fn transfer(mut txn: Transaction<i64>, from: u64, to: u64) -> Result<u64> {
+async fn transfer(mut txn: Transaction<i64>, from: u64, to: u64) -> Result<(Transaction<i64>, ())> {
     for (account, change) in [([from], -7), ([to], 7)] {
         let balance = txn.get(account).await?;
         txn.set(account, balance + change).await?;
     }
-    txn.commit().await
+    Ok((txn, ()))
 }
 
 async fn bank(job: Job) -> Result<()> {

@@ -24,7 +24,7 @@ async fn compaction_keeps_the_tagged_and_the_newest_versions_and_no_others() -> 
         assert_eq!(kind(tensor.tag("v3 ../é", 4).await), AlreadyExists);
         assert_eq!(kind(tensor.tag("future", 10).await), NotFound);
         assert_eq!(kind(tensor.tag("12", 3).await), InvalidInput);
-        tensor.set_keep_versions(2).await?;
+        tensor.set_keep_versions(Some(2)).await?;
         tensor.compact().await?;
 
         let tensor = Tensor::<i64>::open(tensor.location().clone()).await?;
@@ -97,7 +97,7 @@ async fn compaction_changes_no_retained_or_held_version_of_a_random_history() ->
         let tensor = Tensor::<i64>::create(Location::memory(), schema.with_block_size(8)?).await?;
         let mut rng = StdRng::seed_from_u64(seed);
         let (mut history, mut held) = (BTreeMap::from([(1, vec![0; 1500])]), Vec::new());
-        tensor.set_keep_versions(1 + seed).await?;
+        tensor.set_keep_versions(Some(1 + seed)).await?;
         for step in 0..60 {
             let mut values = history[&tensor.version()].clone();
             if rng.random_ratio(1, 10) {

@@ -9,10 +9,10 @@ use crate::{
     support::{both, schemas},
 };
 
-async fn add_one(mut txn: Transaction<i64>) -> Result<u64> {
+async fn add_one(mut txn: Transaction<i64>) -> Result<(Transaction<i64>, i64)> {
     let count = txn.get([1, 1]).await?;
     txn.set([1, 1], count + 1).await?;
-    txn.commit().await
+    Ok((txn, count + 1))
 }
 
 #[tokio::test]
@@ -30,8 +30,8 @@ async fn eight_processes_that_each_add_one_fifty_times_make_four_hundred() -> Re
         let tensor = Tensor::<i64>::create(folder.path(), schema).await?;
         let reports = race(&this_test!(), folder.path(), 8).concat();
         assert_eq!(tensor.snapshot().await?.get([1, 1]).await?, 400);
-        let versions: BTreeSet<u64> = reports.iter().map(|version| version.parse().unwrap()).collect();
-        assert_eq!(versions, (2..=401).collect());
+        let counts: BTreeSet<i64> = reports.iter().map(|count| count.parse().unwrap()).collect();
+        assert_eq!(counts, (1..=400).collect());
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ async fn store(kind: Kind) -> Result<SimDisk> {
     txn.set_attribute("unit", "K")?;
     txn.commit().await?;
     open(&disk).await?.compact().await?;
-    open(&disk).await?.set_keep_versions(2).await?;
+    open(&disk).await?.set_keep_versions(Some(2)).await?;
     Ok(disk)
 }
 
@@ -32,7 +32,7 @@ async fn read_all(tensor: &Tensor<i32>) -> Vec<Error> {
         tensor.read().await.map(|found| assert_eq!(found, newest)),
         tensor.get([3, 3]).await.map(|found| assert_eq!(found, newest[[3, 3]])),
         tagged.await.map(|found| assert!(found.iter().map(|(_, value)| value).eq(values(1)))),
-        tensor.keep_versions().await.map(|count| assert_eq!(count, 2)),
+        tensor.keep_versions().await.map(|count| assert_eq!(count, Some(2))),
         tensor.log().try_collect::<Vec<_>>().await.map(|log| assert_eq!(log.len(), 2)),
     ];
     outcomes.into_iter().filter_map(Result::err).collect()

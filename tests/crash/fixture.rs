@@ -31,7 +31,7 @@ pub fn values(round: i32) -> ArrayD<i32> {
 
 /// Nothing is cached, and whole blocks are staged ahead of their commit.
 pub fn no_memory() -> Options {
-    Options::default().with_budget(Budget::new(0, 1))
+    Options::default().with_budget(Budget::new(0).with_open_files(1))
 }
 
 pub async fn open(disk: &SimDisk) -> Result<Tensor<i32>> {

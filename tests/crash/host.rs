@@ -110,7 +110,7 @@ async fn stop_at(original: &SimDisk, fault: Fault, step: u64) -> Result<bool> {
     for tensor in attach(&disk).await? {
         assert!(tensor.prepared().await?.is_empty());
         for id in log.finalized..LAST_ID {
-            assert_eq!(tensor.read(&id).await?.read().await?, expected(&log, id), "id {id}");
+            assert_eq!(tensor.snapshot_at(&id).await?.read().await?, expected(&log, id), "id {id}");
         }
         assert!(tensor.tensor().verify().await?.is_sound());
         tensor.write(&9, async |txn| txn.set([0, 0], 9).await).await?;

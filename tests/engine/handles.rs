@@ -147,10 +147,11 @@ fn every_future_is_send_and_one_blocking_thread_is_enough() {
             tensor.write_coo(&columns, &[5.0], Duplicates::Sum),
             tensor.compact()
         )?;
-        tensor.retry(|mut txn| async move { txn.write(s![7], &[1.0]).await.and(txn.commit().await) }).await?;
+        tensor.retry(|mut txn| async move { txn.write(s![7], &[1.0]).await.map(|()| (txn, ())) }).await?;
+        assert_eq!(tensor.get([7, 0]).await?, 1.0);
         tensor.slice(s![..;-1])?.assign(&tensor.view()).await?;
         tensor.view().copy_to(Location::memory(), tensor.schema()).await?.content_hash().await?;
-        tensor.load(tensor.slice(s![..1])?.elements(), Duplicates::Last).await?;
+        tensor.write_elements(tensor.slice(s![..1])?.elements(), Duplicates::Last).await?;
         tensor.set_points(&points, &[9.0]).await?;
         tensor.get_points(&points).await
     };
@@ -168,5 +169,37 @@ async fn a_new_tensor_can_change_its_value_type_and_its_nonzeros_give_up_their_b
     new.write_coo(&[[3, 1], [4, 2]], &[9, 7], Duplicates::Error).await?;
     let (columns, words) = new.finish().await?.to_coo().await?.into_buffers();
     assert_eq!((columns, words), (vec![1, 3, 2, 4], vec![7 | 9 << 32]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_block_size_keeps_a_tile_that_was_given_and_replaces_a_stored_one() -> Result<()> {
+    let tiled = Schema::dense(DType::U8, [64, 64])?.with_tile([1, 32])?;
+    assert_eq!(tiled.clone().with_block_size(64)?.tile(), Some(&[1, 32][..]));
+    assert_refused(tiled.clone().with_block_size(16), ErrorKind::InvalidInput, &["[1, 32]", "16"]);
+
+    let place = Location::memory();
+    for tensor in [AnyTensor::create(&place, tiled.clone()).await?, AnyTensor::open(&place).await?] {
+        assert_eq!(tensor.schema(), tiled);
+        for stored in [tensor.schema(), tensor.snapshot().await?.schema(), tensor.view().schema_for_copy()?] {
+            assert_eq!(stored.with_block_size(16)?.tile(), Some(&[4, 4][..]));
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_view_is_appended_whole_or_refused() -> Result<()> {
+    let tensor = DenseTensor::<u8>::create(Location::memory(), [2, 3]).await?;
+    tensor.set([1, 2], 7).await?;
+    let mut txn = tensor.begin().await?;
+    assert_refused(txn.append_view(&tensor.slice(s![.., 1..])?).await, ErrorKind::InvalidInput, &["[2, 2]"]);
+    assert_eq!(txn.append_view(&tensor.view()).await?, 2..4);
+    txn.commit().await?;
+    assert_eq!(tensor.get([3, 2]).await?, 7);
+    assert_eq!(
+        (tensor.view().count_nonzeros().await?, tensor.slice(s![2..])?.count_nonzeros().await?),
+        (2, 1)
+    );
     Ok(())
 }

@@ -34,7 +34,8 @@ fn nonzeros(array: &ArrayD<i32>) -> Vec<(Coord, i32)> {
 }
 
 fn options(rng: &mut StdRng) -> Options {
-    Options::default().with_budget(Budget::new([0, 20_000, 64 << 20][rng.random_range(0..3)], 4))
+    Options::default()
+        .with_budget(Budget::new([0, 20_000, 64 << 20][rng.random_range(0..3)]).with_open_files(4))
 }
 
 impl World {
@@ -285,7 +286,7 @@ impl World {
             match self.rng.random_range(0..6) {
                 0 => self.tensor = Tensor::open_with(&self.location, options(&mut self.rng)).await?,
                 1 => self.tensor.compact().await?,
-                2 => self.tensor.set_keep_versions(self.rng.random_range(1..5)).await?,
+                2 => self.tensor.set_keep_versions(Some(self.rng.random_range(1..5))).await?,
                 _ => {}
             }
             self.check().await?;

@@ -105,11 +105,11 @@ async fn each_rule_for_repeats_holds_across_spilled_runs() -> Result<()> {
             *slot = if rule == Duplicates::Sum { *slot + value } else { *value };
         }
         expected.retain(|_, value| *value != 0);
-        let options = Options::default().with_budget(Budget::new(64 << 10, 4));
+        let options = Options::default().with_budget(Budget::new(64 << 10).with_open_files(4));
         let tensor =
             SparseTensor::create_with(Location::memory(), Schema::sparse(DType::I32, [300, 300])?, options)
                 .await?;
-        tensor.load(stream::iter(elements.iter().cloned().map(Ok)), rule).await?;
+        tensor.write_elements(stream::iter(elements.iter().cloned().map(Ok)), rule).await?;
         assert!(tensor.to_coo().await?.iter().eq(expected.clone()));
 
         let turned: BTreeMap<_, _> =
@@ -146,7 +146,11 @@ async fn a_load_that_is_refused_names_the_cause_and_writes_nothing() -> Result<(
         &["3 indices", "1 values"],
     );
     let broken = stream::iter([Ok(([0, 0].into(), 1)), Err(Error::new(ErrorKind::Io, "the source broke"))]);
-    assert_refused(tensor.load(broken, Duplicates::Sum).await, ErrorKind::Io, &["the source broke"]);
+    assert_refused(
+        tensor.write_elements(broken, Duplicates::Sum).await,
+        ErrorKind::Io,
+        &["the source broke"],
+    );
     assert_eq!(tensor.refresh().await?, 1);
     Ok(())
 }

@@ -68,7 +68,7 @@ async fn large_arrays_in_any_memory_order_come_back_through_every_thread() -> Re
     for (values, on_worker) in
         [(strided, false), (strided, true), (fortran.view(), false), (fortran.view(), true)]
     {
-        let options = Options::default().with_budget(Budget::new(8 << 20, 8));
+        let options = Options::default().with_budget(Budget::new(8 << 20).with_open_files(8));
         let tensor =
             Tensor::create_with(Location::memory(), Schema::dense(DType::U32, shape)?, options).await?;
         if on_worker { block_on(tensor.write(values)) } else { tensor.write(values).await }?;

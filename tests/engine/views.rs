@@ -67,9 +67,10 @@ async fn a_copy_takes_any_kind_and_blocks_and_the_attributes() -> Result<()> {
     tensor.write(&Array2::from_shape_fn([40, 30], |(row, column)| (row * column % 3) as u32)).await?;
     tensor.set_attribute("name", "residues").await?;
     let view = tensor.slice(s![5..;2])?.transpose([1, 0])?;
-    for schema in
-        [Schema::sparse(DType::U32, [30, 18])?.with_block_size(9)?, view.schema()?.with_tile([1, 18])?]
-    {
+    for schema in [
+        Schema::sparse(DType::U32, [30, 18])?.with_block_size(9)?,
+        view.schema_for_copy()?.with_tile([1, 18])?,
+    ] {
         let copy = view.copy_to(Location::memory(), schema.clone()).await?;
         assert_eq!((copy.schema(), copy.read().await?), (schema, view.read().await?));
         assert_eq!(
@@ -82,7 +83,7 @@ async fn a_copy_takes_any_kind_and_blocks_and_the_attributes() -> Result<()> {
 
 #[tokio::test]
 async fn a_stream_sees_one_version_whatever_is_written_and_compacted_meanwhile() -> Result<()> {
-    let options = blocktensor::Options::default().with_budget(blocktensor::Budget::new(0, 2));
+    let options = blocktensor::Options::default().with_budget(blocktensor::Budget::new(0).with_open_files(2));
     let tensor =
         Tensor::<u32>::create_with(Location::memory(), Schema::dense(DType::U32, [1000])?, options).await?;
     tensor.fill(1).await?;

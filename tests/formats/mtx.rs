@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use blocktensor::{AnyTensor, Complex64, DType, Duplicates, ErrorKind, Kind, Result};
+use blocktensor::{AnyTensor, Complex, DType, Duplicates, ErrorKind, Kind, Result};
 
 use crate::support::*;
 
@@ -22,12 +22,13 @@ fn every_symmetry_is_expanded_in_both_formats() {
     let skew = mtx("array integer skew-symmetric\n3 3\n1\n2\n3\n").unwrap();
     assert_eq!(values::<i64>(&skew), [0, -1, -2, 1, 0, -3, 2, 3, 0]);
     assert_eq!(skew.schema().kind(), Kind::Dense);
-    let expected = [(5.0, 0.0), (1.0, -2.0), (1.0, 2.0), (0.0, 0.0)].map(|(re, im)| Complex64::new(re, im));
+    let expected =
+        [(5.0, 0.0), (1.0, -2.0), (1.0, 2.0), (0.0, 0.0)].map(|(re, im)| Complex::<f64>::new(re, im));
     for text in [
         "coordinate complex hermitian\n2 2 2\n1 1 5 0\n2 1 1 2\n",
         "array complex hermitian\n2 2\n5 0\n1 2\n0 0\n",
     ] {
-        assert_eq!(values::<Complex64>(&mtx(text).unwrap()), expected);
+        assert_eq!(values::<Complex<f64>>(&mtx(text).unwrap()), expected);
     }
 }
 
@@ -65,7 +66,7 @@ fn integers_keep_all_64_bits() {
 #[test]
 fn repeated_coordinates_follow_the_rule() {
     let text = "%%MatrixMarket vector coordinate real general\n2 2\n2 10\n2 20\n";
-    let with = |rule| read_with("a.mtx", text, |options| options.duplicates = rule);
+    let with = |rule| read_with("a.mtx", text, |options| options.with_duplicates(rule));
     assert_eq!(values::<f64>(&with(Duplicates::Sum).unwrap()), [0.0, 30.0]);
     assert_eq!(values::<f64>(&with(Duplicates::Last).unwrap()), [0.0, 20.0]);
     assert_refused(with(Duplicates::Error), "[1]");
@@ -110,9 +111,7 @@ fn chunks_parsed_in_parallel_keep_their_order_and_line_numbers() {
     write!(text, "100 1 {COUNT}\r\n").unwrap();
     (0..COUNT).for_each(|entry| write!(text, "{} 1 {entry}\r\n", entry % 100 + 1).unwrap());
     let last = |text: &str| {
-        read_with("a.mtx", text, |options| {
-            (options.options, options.duplicates) = (tight(), Duplicates::Last)
-        })
+        read_with("a.mtx", text, |options| options.with_options(tight()).with_duplicates(Duplicates::Last))
     };
     assert_eq!(values::<i64>(&last(&text).unwrap()), (COUNT - 100..COUNT).collect::<Vec<_>>());
     assert_refused(
@@ -124,7 +123,7 @@ fn chunks_parsed_in_parallel_keep_their_order_and_line_numbers() {
 #[test]
 fn a_narrow_float_is_exported_as_the_double_that_it_equals() {
     let (folder, tensor) = (Folder::new(), sample(Kind::Sparse, DType::F32, &[1, 2]));
-    folder.export(&tensor, "a.mtx", |_| {}).unwrap();
+    folder.export(&tensor, "a.mtx", identity).unwrap();
     let expected = "%%MatrixMarket matrix coordinate real general\n1 2 1\n1 1 -0.10000000149011612\n";
     assert_eq!(std::fs::read_to_string(folder.path("a.mtx")).unwrap(), expected);
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npy`.
 
-use blocktensor::{Complex32, ErrorKind, Kind};
+use blocktensor::{Complex, ErrorKind, Kind};
 use bytemuck::cast_slice;
 
 use crate::support::*;
@@ -14,7 +14,7 @@ fn either_order_gives_the_same_tensor_in_any_number_of_batches() {
         let header = format!("{{'descr': '<u4', 'fortran_order': {order}, 'shape': (7, 23, 31)}}");
         for (kind, block_size) in [(Kind::Dense, 64), (Kind::Dense, 4096), (Kind::Sparse, 64)] {
             let tensor = read_with("a.npy", npy_with_header(&header, cast_slice(data)), |options| {
-                (options.options, options.kind, options.block_size) = (tight(), Some(kind), Some(block_size));
+                options.with_options(tight()).with_kind(kind).with_block_size(block_size)
             });
             assert_eq!(values::<u32>(&tensor.unwrap()), expected, "{order} {kind} {block_size}");
         }
@@ -25,7 +25,7 @@ fn either_order_gives_the_same_tensor_in_any_number_of_batches() {
 fn big_endian_complex_numbers_keep_their_parts_in_order() {
     let data = [1.5f32.to_be_bytes(), (-2f32).to_be_bytes()].concat();
     let tensor = read("a.npy", npy(">c8", "(1,)", &data)).unwrap();
-    assert_eq!(values::<Complex32>(&tensor), [Complex32::new(1.5, -2.0)]);
+    assert_eq!(values::<Complex<f32>>(&tensor), [Complex::<f32>::new(1.5, -2.0)]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn headers_of_other_writers_and_versions_are_read() {
 fn an_export_has_the_bytes_that_numpy_would_write() {
     let header = format!("{:<117}\n", "{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }");
     let (folder, file) = (Folder::new(), npy_with_header(&header, &[1, 0, 255, 255]));
-    folder.export(&read("a.npy", &file).unwrap(), "b.npy", |_| {}).unwrap();
+    folder.export(&read("a.npy", &file).unwrap(), "b.npy", identity).unwrap();
     assert_eq!(std::fs::read(folder.path("b.npy")).unwrap(), file);
 }
 

@@ -73,9 +73,12 @@ fn every_scipy_layout_gives_the_same_matrix() {
 fn a_shape_of_more_than_2_to_the_64_cells_goes_in_and_out() {
     let members = [list("row", &[1 << 34]), list("col", &[7]), list("data", &[5])];
     let (folder, tensor) = (Folder::new(), scipy("coo", &[1 << 35, 1 << 36], &members).unwrap());
-    folder.export(&tensor, "a.npz", |_| {}).unwrap();
-    assert_eq!(block_on(folder.import("a.npz", |_| {}).unwrap().get([1 << 34, 7])).unwrap(), Scalar::I64(5));
-    assert_refused(folder.export(&tensor, "a.npy", |_| {}), "only the nonzeros");
+    folder.export(&tensor, "a.npz", identity).unwrap();
+    assert_eq!(
+        block_on(folder.import("a.npz", identity).unwrap().get([1 << 34, 7])).unwrap(),
+        Scalar::I64(5)
+    );
+    assert_refused(folder.export(&tensor, "a.npy", identity), "only the nonzeros");
 }
 
 #[test]
@@ -104,7 +107,7 @@ fn a_name_picks_a_dense_array_even_where_it_must_be_read_out_of_order() {
     let file = zip(&members, CompressionMethod::Deflated);
     assert_refused(read("a.npz", &file), r#""cube", "notes""#);
     let tensor = read_with("a.npz", &file, |options| {
-        (options.name, options.options, options.tile) = (Some("cube".into()), tight(), Some(vec![4, 4, 4]));
+        options.with_name("cube").with_options(tight()).with_tile([4, 4, 4])
     });
     assert_eq!(values::<i64>(&tensor.unwrap()), expected);
 }
@@ -112,7 +115,7 @@ fn a_name_picks_a_dense_array_even_where_it_must_be_read_out_of_order() {
 #[test]
 fn no_flipped_bit_gives_other_values() {
     let (folder, tensor) = (Folder::new(), sample(Kind::Sparse, DType::U8, &[2, 2]));
-    folder.export(&tensor, "a.npz", |_| {}).unwrap();
+    folder.export(&tensor, "a.npz", identity).unwrap();
     let dense = zip(&[("a", npy("|u1", "(2, 2)", &bytes(&tensor)))], CompressionMethod::Stored);
     for file in [std::fs::read(folder.path("a.npz")).unwrap(), dense] {
         let mut refused = 0;

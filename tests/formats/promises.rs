@@ -47,7 +47,7 @@ fn every_type_and_shape_comes_back_equal_or_is_refused_as_unsupported() {
         {
             let (folder, tensor) = (Folder::new(), sample(kind, dtype, shape));
             let (exported, case) =
-                (folder.export(&tensor, name, |_| {}), format!("{name} {kind} {dtype} {shape:?}"));
+                (folder.export(&tensor, name, identity), format!("{name} {kind} {dtype} {shape:?}"));
             if is_beyond(name, kind, dtype, shape.len()) {
                 assert_eq!(
                     (exported.unwrap_err().kind(), folder.names()),
@@ -57,8 +57,7 @@ fn every_type_and_shape_comes_back_equal_or_is_refused_as_unsupported() {
                 continue;
             }
             exported.expect(&case);
-            let found =
-                folder.import(name, |options| (options.dtype, options.options) = (Some(dtype), tight()));
+            let found = folder.import(name, |options| options.with_dtype(dtype).with_options(tight()));
             let found = found.expect(&case);
             assert_eq!((found.shape(), bytes(&found)), (tensor.shape(), bytes(&tensor)), "{case}");
             assert_eq!(folder.names(), [*name]);
@@ -72,8 +71,8 @@ fn a_dense_tensor_keeps_negative_zero_and_the_extremes() {
     let tensor = tensor_of(Schema::dense(DType::F64, [5]).unwrap(), bytemuck::cast_slice(&extremes));
     for name in NAMES.iter().filter(|name| !name.contains("tns")) {
         let folder = Folder::new();
-        folder.export(&tensor, name, |_| {}).unwrap();
-        assert_eq!(bytes(&folder.import(name, |_| {}).unwrap()), bytes(&tensor), "{name}");
+        folder.export(&tensor, name, identity).unwrap();
+        assert_eq!(bytes(&folder.import(name, identity).unwrap()), bytes(&tensor), "{name}");
     }
 }
 
@@ -84,11 +83,11 @@ fn a_view_is_exported_as_it_shows_and_in_the_type_that_is_asked_for() {
         let view = tensor.slice(s![..;-2, 1, 2..]).unwrap().transpose([1, 0]).unwrap();
         let expected: Vec<i64> = block_on(view.read()).unwrap().into_iter().map(i64::from).collect();
         for name in NAMES {
-            let (folder, mut options) = (Folder::new(), ExportOptions::default());
-            options.dtype = Some(DType::I64);
+            let (folder, options) = (Folder::new(), ExportOptions::default().with_dtype(DType::I64));
             block_on(formats::export(&view, folder.path(name), options)).unwrap();
-            let found =
-                folder.import(name, |options| options.dtype = name.contains("tns").then_some(DType::I64));
+            let found = folder.import(name, |options| {
+                if name.contains("tns") { options.with_dtype(DType::I64) } else { options }
+            });
             assert_eq!(values::<i64>(&found.unwrap()), expected, "{name} {kind}");
         }
     }
@@ -99,22 +98,21 @@ fn an_export_replaces_only_when_forced_and_only_when_it_succeeds() {
     let (old, new) = (sample(Kind::Dense, DType::F64, &[2, 2]), sample(Kind::Dense, DType::F64, &[3, 3]));
     for name in NAMES {
         let folder = Folder::new();
-        folder.export(&old, name, |_| {}).unwrap();
+        folder.export(&old, name, identity).unwrap();
         assert_eq!(
-            assert_refused(folder.export(&new, name, |_| {}), "--force").kind(),
+            assert_refused(folder.export(&new, name, identity), "`force`").kind(),
             ErrorKind::AlreadyExists
         );
-        let lossy =
-            folder.export(&new, name, |options| (options.force, options.dtype) = (true, Some(DType::I8)));
+        let lossy = folder.export(&new, name, |options| options.with_force(true).with_dtype(DType::I8));
         assert_refused(lossy, "without changing it");
-        assert_eq!(bytes(&folder.import(name, |_| {}).unwrap()), bytes(&old));
-        folder.export(&new, name, |options| options.force = true).unwrap();
-        assert_eq!(bytes(&folder.import(name, |_| {}).unwrap()), bytes(&new));
+        assert_eq!(bytes(&folder.import(name, identity).unwrap()), bytes(&old));
+        folder.export(&new, name, |options| options.with_force(true)).unwrap();
+        assert_eq!(bytes(&folder.import(name, identity).unwrap()), bytes(&new));
         assert_eq!(folder.names(), [*name]);
 
         let precious = folder.write(&format!("folder-{name}/thesis.txt"), "mine");
         assert_refused(
-            folder.export(&new, &format!("folder-{name}"), |options| options.force = true),
+            folder.export(&new, &format!("folder-{name}"), |options| options.with_force(true)),
             "never replaced",
         );
         assert!(precious.exists());
@@ -131,8 +129,8 @@ fn an_export_sees_one_version_and_its_progress_ends_at_the_total() {
             block_on(writer.set([39, 39], Scalar::F64(done as f64))).unwrap();
             log.lock().unwrap().push((done, total));
         });
-        folder.export(&tensor, name, |options| options.progress = Some(progress)).unwrap();
-        assert_eq!(bytes(&folder.import(name, |_| {}).unwrap()), expected, "{name}");
+        folder.export(&tensor, name, |options| options.with_progress(progress)).unwrap();
+        assert_eq!(bytes(&folder.import(name, identity).unwrap()), expected, "{name}");
         let reports = reports.lock().unwrap();
         let &(done, total) = reports.last().unwrap();
         assert!(reports.len() > 1 && reports.is_sorted() && done == total, "{name}: {reports:?}");
@@ -161,17 +159,12 @@ async fn dropped_work_leaves_nothing_and_can_be_run_again() {
     for name in NAMES {
         let (folder, view) = (Folder::new(), tensor.view());
         let (file, location) = (folder.path(name), folder.path("tensor"));
-        let (mut export, mut import) = (ExportOptions::default(), ImportOptions::default());
-        abandon(|progress| {
-            export.progress = Some(progress);
-            formats::export(&view, &file, export)
-        })
-        .await;
+        abandon(|progress| formats::export(&view, &file, ExportOptions::default().with_progress(progress)))
+            .await;
         assert_eq!(folder.names(), [""; 0]);
         formats::export(&view, &file, ExportOptions::default()).await.unwrap();
         abandon(|progress| {
-            import.progress = Some(progress);
-            formats::import(&file, &location, import)
+            formats::import(&file, &location, ImportOptions::default().with_progress(progress))
         })
         .await;
         assert_eq!(AnyTensor::open(&location).await.unwrap_err().kind(), ErrorKind::NotFound);
@@ -195,15 +188,27 @@ async fn a_failed_import_leaves_nothing_and_a_tensor_is_never_overwritten() {
 #[test]
 fn options_shape_the_tensor_and_those_that_cannot_apply_are_refused() {
     let file = npy("|u1", "(2, 2)", &[1, 0, 0, 4]);
-    assert_refused(read("a.bin", &file), "--format");
+    assert_refused(read("a.bin", &file), "`format`");
     let tensor = read_with("a.bin", &file, |options| {
-        (options.format, options.kind) = (Some(Format::Npy), Some(Kind::Sparse));
-        (options.sparse_axis, options.block_size) = (Some(1), Some(7));
+        options.with_format(Format::Npy).with_sparse_axis(1).with_block_size(7)
     });
     let expected = Schema::sparse(DType::U8, [2, 2]).unwrap().with_sparse_axis(1).unwrap().with_block_size(7);
     assert_eq!(tensor.unwrap().schema(), expected.unwrap());
-    assert_refused(read_with("a.npy", &file, |options| options.name = Some("x".into())), "--name");
-    assert_refused(read_with("a.npy", &file, |options| options.index_base = Some(0)), "--index-base");
-    assert_refused(read_with("a.npy", &file, |options| options.shape = Some(vec![4])), "its shape is [2, 2]");
-    assert_eq!(Folder::new().import("absent.npy", |_| {}).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_refused(read_with("a.npy", &file, |options| options.with_name("x")), "`name`");
+    assert_refused(read_with("a.npy", &file, |options| options.with_index_base(0)), "`index_base`");
+    assert_refused(read_with("a.npy", &file, |options| options.with_shape([4])), "its shape is [2, 2]");
+    assert_eq!(Folder::new().import("absent.npy", identity).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_tile_makes_a_sparse_source_dense() {
+    let tensor = read_with("a.tns", "2 2 5\n", |options| options.with_tile([1, 2])).unwrap();
+    assert_eq!(tensor.schema().tile(), Some(&[1, 2][..]));
+}
+
+#[test]
+fn plain_bytes_are_not_written_under_a_gzip_name() {
+    let (folder, tensor) = (Folder::new(), sample(Kind::Dense, DType::U8, &[2]));
+    assert_refused(folder.export(&tensor, "a.npy.gz", |options| options.with_format(Format::Npy)), "gzipped");
+    assert_eq!(folder.names(), [""; 0]);
 }

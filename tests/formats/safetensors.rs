@@ -15,7 +15,7 @@ const TWO: &str = r#"{"__metadata__": {"format": "pt"},
 #[test]
 fn a_name_picks_one_tensor_and_without_it_the_error_lists_them() {
     let bytes = file(TWO, &[0x00, 0x3e, 0xc0, 0x3f]);
-    let named = |name: &str| read_with("a.safetensors", &bytes, |options| options.name = Some(name.into()));
+    let named = |name: &str| read_with("a.safetensors", &bytes, |options| options.with_name(name));
     assert_eq!(values::<f16>(&named("a").unwrap()), [f16::from_f32(1.5)]);
     assert_eq!(values::<bf16>(&named("b").unwrap()), [bf16::from_f32(1.5)]);
     assert_refused(read("a.safetensors", &bytes), r#""a", "b""#);
@@ -37,7 +37,7 @@ fn a_malformed_file_is_refused_with_its_cause() {
 #[test]
 fn the_safetensors_crate_reads_an_export() {
     let (folder, tensor) = (Folder::new(), read("a.npy", npy("<i2", "(2, 1)", &[1, 2, 3, 4])).unwrap());
-    folder.export(&tensor, "a.safetensors", |options| options.name = Some("a \"b\"".into())).unwrap();
+    folder.export(&tensor, "a.safetensors", |options| options.with_name("a \"b\"")).unwrap();
     let bytes = std::fs::read(folder.path("a.safetensors")).unwrap();
     let found = ::safetensors::SafeTensors::deserialize(&bytes).unwrap().tensor("a \"b\"").unwrap();
     assert_eq!((found.shape(), found.data()), (&[2, 1][..], &[1, 2, 3, 4][..]));

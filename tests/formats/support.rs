@@ -1,5 +1,6 @@
 //! Scratch folders, small budgets, and files made by hand.
 
+pub use std::convert::identity;
 use std::{fs, io::Write, path::PathBuf};
 
 use blocktensor::{
@@ -33,9 +34,12 @@ impl Folder {
         names
     }
 
-    pub fn import(&self, name: &str, amend: impl FnOnce(&mut ImportOptions)) -> Result<AnyTensor> {
-        let mut options = ImportOptions::default();
-        amend(&mut options);
+    pub fn import(
+        &self,
+        name: &str,
+        amend: impl FnOnce(ImportOptions) -> ImportOptions,
+    ) -> Result<AnyTensor> {
+        let options = amend(ImportOptions::default());
         block_on(formats::import(self.path(name), Location::memory(), options))
     }
 
@@ -43,23 +47,22 @@ impl Folder {
         &self,
         tensor: &AnyTensor,
         name: &str,
-        amend: impl FnOnce(&mut ExportOptions),
+        amend: impl FnOnce(ExportOptions) -> ExportOptions,
     ) -> Result<()> {
-        let mut options = ExportOptions::default();
-        amend(&mut options);
+        let options = amend(ExportOptions::default());
         block_on(formats::export(&tensor.view(), self.path(name), options))
     }
 }
 
 /// A budget so small that a few kilobytes take many batches.
 pub fn tight() -> Options {
-    Options::default().with_budget(Budget::new(16 << 10, 16))
+    Options::default().with_budget(Budget::new(16 << 10).with_open_files(16))
 }
 
 pub fn read_with(
     name: &str,
     bytes: impl AsRef<[u8]>,
-    amend: impl FnOnce(&mut ImportOptions),
+    amend: impl FnOnce(ImportOptions) -> ImportOptions,
 ) -> Result<AnyTensor> {
     let folder = Folder::new();
     folder.write(name, bytes);
@@ -67,7 +70,7 @@ pub fn read_with(
 }
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<AnyTensor> {
-    read_with(name, bytes, |_| {})
+    read_with(name, bytes, identity)
 }
 
 /// All the elements, in row-major order.

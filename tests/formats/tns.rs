@@ -10,7 +10,7 @@ fn the_shape_is_the_largest_indices_unless_it_is_given() {
     let tensor = read("a.tns.gz", gzip(text.as_bytes())).unwrap();
     assert_eq!(tensor.shape(), [2, 1, 3]);
     assert_eq!(values::<f64>(&tensor), [-2.0, 0.0, 0.0, 0.0, 0.0, 2.5]);
-    let with_shape = |shape: &[u64]| read_with("a.tns", text, |options| options.shape = Some(shape.to_vec()));
+    let with_shape = |shape: &[u64]| read_with("a.tns", text, |options| options.with_shape(shape));
     assert_eq!(with_shape(&[9, 9, 9]).unwrap().shape(), [9, 9, 9]);
     assert_refused(with_shape(&[9, 9, 2]), "line 2: index 3 is out of range for axis 2");
     assert_refused(with_shape(&[9, 9]), "line 2: expected 3 fields, found 4");
@@ -19,8 +19,8 @@ fn the_shape_is_the_largest_indices_unless_it_is_given() {
 #[test]
 fn a_zero_index_is_never_guessed_at() {
     let text = "1 1 5\n1 0 6\n";
-    assert!(assert_refused(read("a.tns", text), "--index-base 0").message().contains("line 2"));
-    let tensor = read_with("a.tns", text, |options| options.index_base = Some(0)).unwrap();
+    assert!(assert_refused(read("a.tns", text), "`index_base` to 0").message().contains("line 2"));
+    let tensor = read_with("a.tns", text, |options| options.with_index_base(0)).unwrap();
     assert_eq!(values::<f64>(&tensor), [0.0, 0.0, 6.0, 5.0]);
 }
 
@@ -45,7 +45,7 @@ fn an_integer_that_no_double_equals_makes_the_tensor_integral() {
 #[test]
 fn a_malformed_file_is_refused_with_its_line_and_cause() {
     for (text, cause) in [
-        ("# nothing\n", "--shape"),
+        ("# nothing\n", "`shape`"),
         ("1 1 1\n1 1\n", "line 2: expected 3 fields, found 2"),
         ("1,1,1.5\n", "separated by spaces"),
         ("i j value\n1 1 1\n", "line 1: the index: \"i\" is not a number"),
@@ -62,10 +62,10 @@ fn a_malformed_file_is_refused_with_its_line_and_cause() {
 fn an_export_keeps_trailing_empty_slices_with_a_zero_in_the_corner() {
     let folder = Folder::new();
     let tensor = tensor_of(Schema::sparse(DType::U8, [2, 2]).unwrap(), &[0, 7, 0, 0]);
-    folder.export(&tensor, "a.tns", |options| options.index_base = Some(0)).unwrap();
+    folder.export(&tensor, "a.tns", |options| options.with_index_base(0)).unwrap();
     assert_eq!(std::fs::read_to_string(folder.path("a.tns")).unwrap(), "0 1 7\n1 1 0\n");
     assert_refused(
-        folder.export(&sample(Kind::Sparse, DType::Complex64, &[2]), "b.tns", |_| {}),
+        folder.export(&sample(Kind::Sparse, DType::Complex64, &[2]), "b.tns", identity),
         "complex64",
     );
 }

@@ -1,12 +1,12 @@
 //! Tokens and conversions are exact.
 
-use blocktensor::{AnyTensor, Complex64, DType, Result, Scalar, bf16, f16, formats::parse_value};
+use blocktensor::{AnyTensor, Complex, DType, Result, Scalar, bf16, f16, formats::parse_value};
 
 use crate::support::*;
 
 #[test]
 fn a_whole_token_is_read_exactly() {
-    let complex = |re, im| Scalar::from(Complex64::new(re, im));
+    let complex = |re, im| Scalar::from(Complex::<f64>::new(re, im));
     for (text, expected) in [
         ("1e+03", Scalar::I16(1000)),
         ("1200e-2", Scalar::U8(12)),
@@ -55,14 +55,14 @@ fn a_token_is_never_read_in_part() {
 }
 
 fn convert(descr: &str, value: impl Into<Scalar>, dtype: DType) -> Result<AnyTensor> {
-    read_with("a.npy", npy(descr, "()", value.into().as_bytes()), |options| options.dtype = Some(dtype))
+    read_with("a.npy", npy(descr, "()", value.into().as_bytes()), |options| options.with_dtype(dtype))
 }
 
 #[test]
 fn a_conversion_may_round_a_float_and_change_nothing_else() {
     assert_eq!(values::<f32>(&convert("<f8", 0.1, DType::F32).unwrap()), [0.1]);
     assert_eq!(values::<u8>(&convert("<f8", 255.0, DType::U8).unwrap()), [255]);
-    assert_eq!(values::<f64>(&convert("<c16", Complex64::new(2.0, 0.0), DType::F64).unwrap()), [2.0]);
+    assert_eq!(values::<f64>(&convert("<c16", Complex::<f64>::new(2.0, 0.0), DType::F64).unwrap()), [2.0]);
     assert!(values::<f16>(&convert("<f8", f64::NAN, DType::F16).unwrap())[0].is_nan());
     assert_refused(convert("<f8", 2.5, DType::I32), "2.5");
     assert_refused(convert("<f8", f64::NAN, DType::I32), "NaN");
@@ -72,14 +72,14 @@ fn a_conversion_may_round_a_float_and_change_nothing_else() {
     assert_refused(convert("<u8", u64::MAX, DType::F64), "18446744073709551615");
     assert_refused(convert("<i4", -1, DType::U64), "-1");
     assert_refused(convert("<i4", 2, DType::Bool), "bool");
-    assert_refused(convert("<c16", Complex64::new(2.0, 1.0), DType::F64), "2.0+1.0j");
+    assert_refused(convert("<c16", Complex::<f64>::new(2.0, 1.0), DType::F64), "2.0+1.0j");
 }
 
 #[test]
 fn text_is_read_straight_into_the_chosen_type() {
     let with = |field: &str, value: &str, dtype| {
         let text = format!("%%MatrixMarket matrix array {field} general\n1 1\n{value}\n");
-        read_with("a.mtx", text, |options| options.dtype = Some(dtype))
+        read_with("a.mtx", text, |options| options.with_dtype(dtype))
     };
     assert_eq!(values::<i64>(&with("real", "9007199254740993", DType::I64).unwrap()), [(1 << 53) + 1]);
     assert_refused(with("integer", "16777217", DType::F32), "line 3: the value 16777217");

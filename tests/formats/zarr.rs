@@ -31,10 +31,10 @@ fn absent_chunks_take_the_fill_value_and_edges_are_clipped() {
     v2(&folder, "a.zarr", fields);
     folder.write("a.zarr/0.1", gzip(&[0, 1, 0, 2, 0, 99, 0, 99]));
     folder.write("a.zarr/.zattrs", r#"{"units": "K"}"#);
-    let tensor = folder.import("a.zarr", |_| {}).unwrap();
+    let tensor = folder.import("a.zarr", identity).unwrap();
     assert_eq!(values::<u16>(&tensor), [7, 7, 1, 7, 7, 2]);
-    folder.export(&tensor, "b.zarr", |_| {}).unwrap();
-    assert_eq!(folder.import("b.zarr", |_| {}).unwrap().attributes()["units"], "K");
+    folder.export(&tensor, "b.zarr", identity).unwrap();
+    assert_eq!(folder.import("b.zarr", identity).unwrap().attributes()["units"], "K");
 }
 
 #[test]
@@ -42,11 +42,11 @@ fn a_vast_array_costs_only_the_chunks_that_exist() {
     let folder = Folder::new();
     v3(&folder, &[1 << 30, 1 << 30], &[1, 2], json!([{"name": "bytes"}]));
     folder.write("a.zarr/c/1000000/3", [5, 6]);
-    let tensor = folder.import("a.zarr", |options| options.options = tight()).unwrap();
+    let tensor = folder.import("a.zarr", |options| options.with_options(tight())).unwrap();
     assert_eq!((tensor.nonzeros(), block_on(tensor.get([1_000_000, 7])).unwrap()), (2, Scalar::U8(6)));
     v2(&folder, "b.zarr", json!({"shape": [1 << 30, 1 << 30], "chunks": [9, 9], "fill_value": 1}));
     assert_eq!(
-        assert_refused(folder.import("b.zarr", |_| {}), "fill value").kind(),
+        assert_refused(folder.import("b.zarr", identity), "fill value").kind(),
         ErrorKind::LimitExceeded
     );
 }
@@ -59,8 +59,7 @@ fn planes_are_imported_into_cubes_within_a_small_budget() {
     for (index, plane) in expected.chunks(2500).enumerate() {
         folder.write(&format!("a.zarr/{index}/0/0"), plane);
     }
-    let tensor =
-        folder.import("a.zarr", |options| (options.options, options.tile) = (tight(), Some(vec![8; 3])));
+    let tensor = folder.import("a.zarr", |options| options.with_options(tight()).with_tile([8; 3]));
     assert_eq!(values::<u8>(&tensor.unwrap()), expected);
 }
 
@@ -71,7 +70,7 @@ fn a_shard_is_read_through_its_index_which_cannot_point_outside_it() {
     v3(&folder, &[8], &[6], json!([{"name": "sharding_indexed", "configuration": sharding}]));
     let with_index = |index: [u64; 6]| {
         folder.write("a.zarr/c/0", [&[5, 6, 1, 2], cast_slice(&index)].concat());
-        folder.import("a.zarr", |_| {})
+        folder.import("a.zarr", identity)
     };
     assert_eq!(
         values::<u8>(&with_index([2, 2, u64::MAX, u64::MAX, 0, 2]).unwrap()),
@@ -87,7 +86,7 @@ fn a_damaged_chunk_is_an_error_and_never_the_fill_value() {
     v3(&folder, &[3], &[4], json!([{"name": "bytes"}]));
     for chunk in [&[][..], &[1, 2, 3], &[1, 2, 3, 4, 5]] {
         folder.write("a.zarr/c/0", chunk);
-        assert_refused(folder.import("a.zarr", |_| {}), "chunk c/0");
+        assert_refused(folder.import("a.zarr", identity), "chunk c/0");
     }
     v3(
         &folder,
@@ -99,19 +98,19 @@ fn a_damaged_chunk_is_an_error_and_never_the_fill_value() {
         "a.zarr/c/0",
         [&b"\x28\xb5\x2f\xfd\xc0\x00"[..], &(1u64 << 50).to_le_bytes(), &[1, 0, 0]].concat(),
     );
-    assert_refused(folder.import("a.zarr", |_| {}), "more than a chunk holds");
+    assert_refused(folder.import("a.zarr", identity), "more than a chunk holds");
     v3(&folder, &[3], &[1 << 50], json!([{"name": "bytes"}]));
-    assert_refused(folder.import("a.zarr", |_| {}), "2 GiB");
+    assert_refused(folder.import("a.zarr", identity), "2 GiB");
 }
 
 #[test]
 fn unsupported_types_and_codecs_are_refused_by_name() {
     let folder = Folder::new();
     v2(&folder, "a.zarr", json!({"shape": [1], "chunks": [1], "compressor": {"id": "lzma"}}));
-    assert_eq!(assert_refused(folder.import("a.zarr", |_| {}), "lzma").kind(), ErrorKind::Unsupported);
+    assert_eq!(assert_refused(folder.import("a.zarr", identity), "lzma").kind(), ErrorKind::Unsupported);
     let strings = json!({"shape": [1], "chunks": [1], "dtype": "|O", "fill_value": "", "filters": [{"id": "vlen-utf8"}]});
     v2(&folder, "a.zarr", strings);
-    assert_eq!(assert_refused(folder.import("a.zarr", |_| {}), "string").kind(), ErrorKind::Unsupported);
+    assert_eq!(assert_refused(folder.import("a.zarr", identity), "string").kind(), ErrorKind::Unsupported);
 }
 
 #[test]
@@ -130,30 +129,27 @@ fn a_name_picks_an_array_or_an_anndata_matrix_from_a_group() {
         v2(&folder, &format!("a.zarr/{path}"), json!({"shape": [data.len()], "chunks": [data.len()]}));
         folder.write(&format!("a.zarr/{path}/0"), data);
     }
-    let named = |name: &str| folder.import("a.zarr", |options| options.name = Some(name.into()));
-    assert_refused(folder.import("a.zarr", |_| {}), r#""X", "layers/counts""#);
+    let named = |name: &str| folder.import("a.zarr", |options| options.with_name(name));
+    assert_refused(folder.import("a.zarr", identity), r#""X", "layers/counts""#);
     assert_eq!(values::<u8>(&named("X").unwrap()), [9]);
     assert_eq!(values::<u8>(&named("/layers/counts").unwrap()), [0, 5, 4, 0, 0, 6]);
     assert_eq!(named("../a.zarr/X").unwrap_err().kind(), ErrorKind::NotFound);
 
     let replacement = named("X").unwrap();
-    let forced = folder
-        .export(&replacement, "a.zarr", |options| (options.force, options.name) = (true, Some("X".into())));
+    let forced = folder.export(&replacement, "a.zarr", |options| options.with_force(true).with_name("X"));
     assert_refused(forced, "holds \"layers/counts\"");
 }
 
 #[test]
 fn force_spares_a_store_in_which_someone_keeps_other_files() {
     let (folder, tensor) = (Folder::new(), sample(Kind::Sparse, DType::U8, &[2, 2]));
-    let export = || {
-        folder.export(&tensor, "a.zarr", |options| (options.force, options.name) = (true, Some("g/X".into())))
-    };
+    let export = || folder.export(&tensor, "a.zarr", |options| options.with_force(true).with_name("g/X"));
     export().unwrap();
     export().unwrap();
     let notes = folder.write("a.zarr/g/X/data/notes.txt", "mine");
     assert_refused(export(), "notes.txt");
     assert!(notes.exists());
-    assert_eq!(bytes(&folder.import("a.zarr", |_| {}).unwrap()), bytes(&tensor));
+    assert_eq!(bytes(&folder.import("a.zarr", identity).unwrap()), bytes(&tensor));
 }
 
 #[test]
@@ -163,9 +159,52 @@ fn a_vast_sparse_tensor_is_exported_as_the_chunks_that_it_touches() {
     for coord in [[0, 0, 1], [5, 1 << 39, 0], [1 << 39, 3, 3]] {
         block_on(tensor.set(coord, Scalar::U8(9))).unwrap();
     }
-    folder.export(&tensor, "a.zarr", |_| {}).unwrap();
+    folder.export(&tensor, "a.zarr", identity).unwrap();
     assert_eq!(fs::read_dir(folder.path("a.zarr/c")).unwrap().count(), 2);
-    let found =
-        folder.import("a.zarr", |options| (options.kind, options.options) = (Some(Kind::Sparse), tight()));
+    let found = folder.import("a.zarr", |options| options.with_kind(Kind::Sparse).with_options(tight()));
     assert_eq!(found.unwrap().fingerprint(), tensor.fingerprint());
+}
+
+#[test]
+fn a_failure_of_the_system_is_not_blamed_on_the_store() {
+    let (folder, tensor) = (Folder::new(), sample(Kind::Dense, DType::U8, &[2, 2]));
+    folder.export(&tensor, "array.zarr", identity).unwrap();
+    folder.export(&sample(Kind::Sparse, DType::U8, &[2, 2]), "matrix.zarr", identity).unwrap();
+    for (store, chunk) in [("array.zarr", "c/0/0"), ("matrix.zarr", "data/c/0")] {
+        // A link to itself fails for any user, unlike a file without permissions.
+        let path = folder.path(store).join(chunk);
+        fs::remove_file(&path).unwrap();
+        std::os::unix::fs::symlink(&path, &path).unwrap();
+        let error = assert_refused(folder.import(store, identity), "cannot be read");
+        assert_eq!(error.kind(), ErrorKind::Io, "{error}");
+        assert_eq!(error.io_error().unwrap().raw_os_error(), path.metadata().unwrap_err().raw_os_error());
+    }
+}
+
+#[test]
+fn a_sparse_matrix_that_scipy_cannot_hold_is_a_plain_array() {
+    let folder = Folder::new();
+    folder.export(&sample(Kind::Sparse, DType::F16, &[2, 2]), "a.zarr", identity).unwrap();
+    let metadata: Value =
+        serde_json::from_slice(&fs::read(folder.path("a.zarr/zarr.json")).unwrap()).unwrap();
+    assert_eq!(metadata["node_type"], "array");
+}
+
+#[test]
+fn an_attribute_that_anndata_reserves_is_not_overwritten() {
+    let (folder, tensor) = (Folder::new(), sample(Kind::Sparse, DType::U8, &[2, 2]));
+    block_on(tensor.set_attribute("shape", "round")).unwrap();
+    assert_eq!(
+        assert_refused(folder.export(&tensor, "a.zarr", identity), "shape").kind(),
+        ErrorKind::Unsupported
+    );
+}
+
+#[test]
+fn too_many_attributes_are_refused_before_any_chunk_is_read() {
+    let (folder, half) = (Folder::new(), "x".repeat(600_000));
+    v2(&folder, "a.zarr", json!({"shape": [2], "chunks": [2]}));
+    folder.write("a.zarr/0", "too long");
+    folder.write("a.zarr/.zattrs", json!({"a": half, "b": half}).to_string());
+    assert_refused(folder.import("a.zarr", identity), "1 MiB");
 }

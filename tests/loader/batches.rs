@@ -84,8 +84,7 @@ async fn sources_of_any_type_come_in_step_and_columns_skip_vectors() -> Result<(
     let labels = Tensor::<bool>::create(Location::memory(), Schema::dense(DType::Bool, [30])?).await?;
     labels.write(&Array1::from_shape_fn(30, |row| row % 3 == 0)).await?;
     let loader = Loader::new(&features.view(), 8)?.with_source(&labels.view())?;
-    let loader =
-        loader.with_ids(RowIds::range(0..30).with_columns([2]))?.with_shuffle(Shuffle::Rows { seed: 1 })?;
+    let loader = loader.with_ids(RowIds::range(0..30).with_columns([2]))?.with_shuffle(Shuffle::rows(1))?;
     let batches = all(&loader).await?;
     assert_eq!(batches.len(), 4);
     for Batch { ids, data, .. } in batches {
@@ -111,9 +110,9 @@ async fn an_empty_epoch_has_no_batches_and_materializes_to_no_rows() -> Result<(
 async fn shuffled_rows_share_the_reads_of_their_blocks() -> Result<()> {
     let tensor = table(Location::memory(), [4096, 8], Options::default()).await?;
     let visits = || tensor.stats().blocks_read + tensor.stats().cache_hits;
-    let chunks = Shuffle::Chunks { seed: 1, chunk_rows: 64, buffer_rows: 256 };
+    let chunks = Shuffle::chunks(1, 64, 256);
     // There are 1,024 blocks. Reading row by row would make 4,096 visits.
-    for (shuffle, read_ahead, most) in [(Shuffle::Rows { seed: 1 }, 1 << 24, 2500), (chunks, 100_000, 1024)] {
+    for (shuffle, read_ahead, most) in [(Shuffle::rows(1), 1 << 24, 2500), (chunks, 100_000, 1024)] {
         let before = visits();
         all(&Loader::new(&tensor.view(), 64)?.with_shuffle(shuffle)?.with_read_ahead(read_ahead)).await?;
         assert!((1024..=most).contains(&(visits() - before)), "{shuffle:?}: {}", visits() - before);
@@ -131,7 +130,7 @@ fn bad_settings_are_refused() -> Result<()> {
     assert_refused(loader()?.with_ids(RowIds::new([10, 3])?), "index 10 is out of bounds");
     assert_refused(loader()?.with_ids(RowIds::range(0..3).with_columns([2])), "out of bounds");
     assert_refused(blank(3, 1)?.with_ids(RowIds::range(0..3).with_columns([0])), "second axis");
-    let empty = Shuffle::Chunks { seed: 0, chunk_rows: 1, buffer_rows: 0 };
+    let empty = Shuffle::chunks(0, 1, 0);
     assert_refused(loader()?.with_shuffle(empty), "at least 1 row");
 
     let (rank, remainder) = (Share::new(0, 2)?, Remainder::Drop);

@@ -16,7 +16,7 @@ fn an_epoch_runs_on_either_runtime_with_one_blocking_thread_or_on_none() -> Resu
     let epoch = async || {
         let folder = tempfile::tempdir()?;
         let tensor = table(folder.path().join("table"), [500, 4], Options::default()).await?;
-        let loader = Loader::new(&tensor.view(), 16)?.with_shuffle(Shuffle::Rows { seed: 1 })?;
+        let loader = Loader::new(&tensor.view(), 16)?.with_shuffle(Shuffle::rows(1))?;
         let batches = loader.with_read_ahead(20_000).epoch(0).await?;
         // A write needs the blocking thread while the epoch is under way.
         tensor.set([0, 0], 5).await?;
@@ -49,7 +49,7 @@ async fn an_epoch_reads_one_version_and_the_next_a_newer_one() -> Result<()> {
 async fn two_views_of_one_tensor_show_one_version() -> Result<()> {
     let location = Location::memory();
     let tensor = table(location.clone(), [8, 1], Options::default()).await?;
-    tensor.set_keep_versions(5).await?;
+    tensor.set_keep_versions(Some(5)).await?;
     let loader = Loader::new(&tensor.view(), 8)?.with_source(&tensor.view())?;
     Tensor::<i64>::open(location).await?.fill(-1).await?;
     let batch = loader.materialize(0).await?;
@@ -60,7 +60,7 @@ async fn two_views_of_one_tensor_show_one_version() -> Result<()> {
 #[tokio::test]
 async fn reading_ahead_stays_within_the_budget_and_ends_with_the_stream() -> Result<()> {
     const BUDGET: usize = 256 << 10;
-    let options = Options::default().with_budget(Budget::new(BUDGET, 4));
+    let options = Options::default().with_budget(Budget::new(BUDGET).with_open_files(4));
     let tensor = table(Location::memory(), [2000, 128], options).await?;
     let loader = Loader::new(&tensor.view(), 8)?;
     let bytes_read = || (tensor.stats().blocks_read + tensor.stats().cache_hits) as usize * 4096;

@@ -22,10 +22,10 @@ fn config(cases: u32) -> Config {
 }
 
 fn shuffles() -> impl Strategy<Value = Shuffle> {
-    let chunks = |(seed, chunk_rows, buffer_rows)| Shuffle::Chunks { seed, chunk_rows, buffer_rows };
+    let chunks = |(seed, chunk_rows, buffer_rows)| Shuffle::chunks(seed, chunk_rows, buffer_rows);
     prop_oneof![
         Just(Shuffle::None),
-        any::<u64>().prop_map(|seed| Shuffle::Rows { seed }),
+        any::<u64>().prop_map(Shuffle::rows),
         (any::<u64>(), 1..9u64, 1..30u64).prop_map(chunks),
     ]
 }

@@ -65,7 +65,7 @@ proptest! {
         let loader = blank(200, 7)?.with_ids(ids.clone())?.with_shuffle(shuffle)?;
         let (remainder, mut seen) = (if equal { Remainder::Drop } else { Remainder::Spread }, Vec::new());
         for part in 0..parts {
-            let own = order(&loader.split(Share::new(part, parts)?, remainder), 1)?.concat();
+            let own = order(&loader.clone().with_split(Share::new(part, parts)?, remainder), 1)?.concat();
             prop_assert!(own.len() as u64 - rows / parts <= u64::from(!equal));
             seen.extend(own);
         }
@@ -87,10 +87,10 @@ fn the_order_is_the_same_in_every_release() -> Result<()> {
         (1_000_000_000_000, 3, &[754805707446, 958028598870, 637043722679, 942002103485]),
     ];
     for (rows, epoch, expected) in known {
-        let loader = blank(rows, expected.len())?.with_shuffle(Shuffle::Rows { seed: 7 })?;
+        let loader = blank(rows, expected.len())?.with_shuffle(Shuffle::rows(7))?;
         assert_eq!(first_batch(&loader, epoch)?, expected);
     }
-    let loader = blank(14, 5)?.with_shuffle(Shuffle::Chunks { seed: 7, chunk_rows: 3, buffer_rows: 6 })?;
+    let loader = blank(14, 5)?.with_shuffle(Shuffle::chunks(7, 3, 6))?;
     assert_eq!(order(&loader, 2)?.concat(), [5, 4, 6, 8, 3, 7, 13, 11, 10, 0, 9, 12, 2, 1]);
     Ok(())
 }
@@ -100,7 +100,7 @@ fn every_order_of_a_small_table_is_equally_likely() -> Result<()> {
     for (rows, orders) in [(2, 2), (3, 6), (5, 120)] {
         let loader = blank(rows, 8)?;
         let draw =
-            |seed, epoch| block_on(loader.clone().with_shuffle(Shuffle::Rows { seed })?.materialize(epoch));
+            |seed, epoch| block_on(loader.clone().with_shuffle(Shuffle::rows(seed))?.materialize(epoch));
         let (mut by_seed, mut by_epoch) = (Vec::new(), Vec::new());
         for number in 0..2400 {
             by_seed.push(draw(number, 0)?.ids);
@@ -115,7 +115,7 @@ fn every_order_of_a_small_table_is_equally_likely() -> Result<()> {
 #[test]
 fn the_shuffle_of_a_large_table_shows_no_pattern() -> Result<()> {
     for rows in [16_385, 65_536] {
-        let loader = blank(rows, 4096)?.with_shuffle(Shuffle::Rows { seed: 0 })?;
+        let loader = blank(rows, 4096)?.with_shuffle(Shuffle::rows(0))?;
         let (ids, next) = (order(&loader, 0)?.concat(), order(&loader, 1)?.concat());
         assert!(sorted(ids.clone()).into_iter().eq(0..rows));
         let places: Vec<u64> = (0..rows).collect();
@@ -125,7 +125,7 @@ fn the_shuffle_of_a_large_table_shows_no_pattern() -> Result<()> {
             assert_uniform(pairs().map(|(a, b)| (a * 16 / rows, b * 16 / rows)), 256);
             assert_uniform(pairs().map(|(a, b)| (a % 16, b % 16)), 256);
         }
-        let loader = blank(rows, 2)?.with_shuffle(Shuffle::Rows { seed: 0 })?;
+        let loader = blank(rows, 2)?.with_shuffle(Shuffle::rows(0))?;
         let starts = (0..1000).map(|epoch| first_batch(&loader, epoch)).collect::<Result<Vec<_>>>()?;
         assert_uniform(starts.iter().map(|ids| (ids[0] * 6 / rows, ids[1] * 6 / rows)), 36);
     }
@@ -134,7 +134,7 @@ fn the_shuffle_of_a_large_table_shows_no_pattern() -> Result<()> {
 
 #[test]
 fn rows_move_between_ranks_and_none_is_always_dropped() -> Result<()> {
-    for shuffle in [Shuffle::Rows { seed: 1 }, Shuffle::Chunks { seed: 1, chunk_rows: 2, buffer_rows: 4 }] {
+    for shuffle in [Shuffle::rows(1), Shuffle::chunks(1, 2, 4)] {
         let rank = blank(21, 4)?.with_shuffle(shuffle)?.with_rank(Share::new(1, 2)?, Remainder::Drop)?;
         let epochs = (0..30).map(|epoch| order(&rank, epoch)).collect::<Result<Vec<_>>>()?;
         let mut seen = sorted(epochs.concat().concat());
@@ -146,7 +146,7 @@ fn rows_move_between_ranks_and_none_is_always_dropped() -> Result<()> {
 
 #[test]
 fn workers_that_take_turns_keep_the_order() -> Result<()> {
-    let loader = blank(50, 4)?.with_shuffle(Shuffle::Rows { seed: 3 })?;
+    let loader = blank(50, 4)?.with_shuffle(Shuffle::rows(3))?;
     let expected: Vec<_> = order(&loader, 0)?.into_iter().skip(1).step_by(3).collect();
     assert_eq!(order(&loader.with_worker(Share::new(1, 3)?), 0)?, expected);
     Ok(())

@@ -35,8 +35,7 @@ proptest! {
 #[tokio::test]
 async fn resuming_reads_nothing_that_was_skipped() -> Result<()> {
     let location = Location::memory();
-    let loader =
-        |tensor: &Tensor<i64>| Loader::new(&tensor.view(), 2)?.with_shuffle(Shuffle::Rows { seed: 5 });
+    let loader = |tensor: &Tensor<i64>| Loader::new(&tensor.view(), 2)?.with_shuffle(Shuffle::rows(5));
     let mut batches = loader(&table(location.clone(), [400, 2], Options::default()).await?)?.epoch(0).await?;
     assert_eq!(batches.by_ref().take(199).count().await, 199);
 
@@ -49,18 +48,17 @@ async fn resuming_reads_nothing_that_was_skipped() -> Result<()> {
 #[tokio::test]
 async fn a_state_of_other_data_or_settings_is_refused() -> Result<()> {
     let tensor = table(Location::memory(), [20, 2], Options::default()).await?;
-    let loader =
-        |batch_size| Loader::new(&tensor.view(), batch_size)?.with_shuffle(Shuffle::Rows { seed: 1 });
+    let loader = |batch_size| Loader::new(&tensor.view(), batch_size)?.with_shuffle(Shuffle::rows(1));
     let state = loader(4)?.state(0);
     for (other, words) in [
         (loader(5)?, "batch_size 4"),
-        (loader(4)?.with_shuffle(Shuffle::Rows { seed: 2 })?, "seed"),
+        (loader(4)?.with_shuffle(Shuffle::rows(2))?, "seed"),
         (loader(4)?.with_shuffle(Shuffle::None)?, "shuffle"),
         (loader(4)?.with_drop_last(true), "drop_last"),
         (loader(4)?.with_ids(RowIds::new((0..20).rev().collect::<Vec<_>>())?)?, "ids"),
         (loader(4)?.with_ids(RowIds::range(0..20).with_columns([1]))?, "columns"),
         (loader(4)?.with_rank(Share::new(0, 2)?, Remainder::Drop)?, "rank 0 of 2"),
-        (loader(4)?.split(Share::new(0, 2)?, Remainder::Drop), "split 0 of 2"),
+        (loader(4)?.with_split(Share::new(0, 2)?, Remainder::Drop), "split 0 of 2"),
         (loader(4)?.with_worker(Share::new(0, 2)?), "worker 0 of 2"),
         (loader(4)?.with_source(&tensor.view())?, "other data"),
     ] {

@@ -121,7 +121,7 @@ async fn on_s3_a_put_that_arrives_late_undoes_nothing() -> Result<()> {
 async fn on_s3_an_outage_is_an_error_and_loses_nothing() -> Result<()> {
     let site = Site::new().await;
     increment(&site.create(dense([4, 4])).await?).await?;
-    let open = || Tensor::<i64>::open(site.proxied().with_options([("max_retries", "1")]));
+    let open = || Tensor::<i64>::open(site.proxied().with_storage_options([("max_retries", "1")]));
     let targets: [fn(&Request) -> bool; 3] =
         [Request::puts_head, |request| request.is_on_segment("PUT"), |request| request.is_on_segment("GET")];
     for target in targets {
@@ -141,7 +141,7 @@ async fn on_s3_an_outage_is_an_error_and_loses_nothing() -> Result<()> {
 async fn on_s3_a_cut_body_is_fetched_again_or_is_an_error() -> Result<()> {
     let (site, values) = (Site::new().await, ramp([512, 512], 1));
     site.create(dense([512, 512])).await?.write(&values).await?;
-    let open = || Tensor::<i64>::open(site.proxied().with_options([("max_retries", "2")]));
+    let open = || Tensor::<i64>::open(site.proxied().with_storage_options([("max_retries", "2")]));
     let mut cut = false;
     site.proxy.set_rule(move |_| {
         cut = !cut;
@@ -191,7 +191,8 @@ async fn on_s3_no_error_or_handle_shows_a_secret() -> Result<()> {
     let (site, secret, wrong) = (Site::new().await, variable("AWS_SECRET_ACCESS_KEY"), "a-wrong-secret");
     let tensor = site.create(dense([4, 4])).await?;
     increment(&tensor).await?;
-    let refused = Tensor::<i64>::open(site.direct().with_options([("secret_access_key", wrong)])).await;
+    let refused =
+        Tensor::<i64>::open(site.direct().with_storage_options([("secret_access_key", wrong)])).await;
     let mut shown = vec![format!("{tensor:?} {:?} {:?}", tensor.begin().await?, tensor.snapshot().await?)];
 
     // A service may echo what it was sent.

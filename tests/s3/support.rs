@@ -17,7 +17,7 @@ pub fn server() -> SocketAddr {
 }
 
 pub fn location(url: &str, endpoint: SocketAddr) -> Location {
-    Location::from(url).with_options([
+    Location::from(url).with_storage_options([
         ("endpoint", format!("http://{endpoint}")),
         ("access_key_id", variable("AWS_ACCESS_KEY_ID")),
         ("secret_access_key", variable("AWS_SECRET_ACCESS_KEY")),
@@ -56,7 +56,7 @@ impl Site {
 
     /// Compacts, with this grace period.
     pub async fn compact(&self, grace_seconds: u64) -> Result<()> {
-        let location = self.direct().with_options([("grace_seconds", grace_seconds.to_string())]);
+        let location = self.direct().with_storage_options([("grace_seconds", grace_seconds.to_string())]);
         Tensor::<i64>::open(location).await?.compact().await
     }
 
@@ -92,7 +92,7 @@ pub async fn increment(tensor: &Tensor<i64>) -> Result<()> {
     let attempt = async |mut txn: blocktensor::Transaction<i64>| {
         let count = txn.get([0, 0]).await?;
         txn.set([0, 0], count + 1).await?;
-        txn.commit().await.map(drop)
+        Ok((txn, ()))
     };
     tensor.retry(attempt).await
 }

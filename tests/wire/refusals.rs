@@ -4,7 +4,7 @@ use blocktensor::{
     AnyTensor, DType, Error,
     ErrorKind::{self, InvalidInput, LimitExceeded, Unsupported},
     Location, Scalar,
-    wire::{self, Destination},
+    wire::{self, Destination, Limits},
 };
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -72,14 +72,24 @@ async fn a_short_stream_with_a_giant_shape_is_refused_at_no_cost() {
 async fn the_callers_limit_counts_a_dense_shape_and_sparse_elements() {
     for sparse_axis in [None, Some(0)] {
         let bytes = Forged::new(&[3], sparse_axis, &[&[0], &[1], &[2]]).bytes().await;
-        wire::receive::<f32>(whole(&bytes), memory().with_max_elements(3)).await.unwrap();
-        let refused = wire::receive::<f32>(whole(&bytes), memory().with_max_elements(2)).await.unwrap_err();
+        wire::receive::<f32>(whole(&bytes), memory().with_limits(Limits::default().with_max_elements(3)))
+            .await
+            .unwrap();
+        let refused =
+            wire::receive::<f32>(whole(&bytes), memory().with_limits(Limits::default().with_max_elements(2)))
+                .await
+                .unwrap_err();
         assert_eq!(refused.kind(), LimitExceeded);
-        let generic = receive_generic(whole(&bytes), memory().with_max_elements(2)).await.unwrap_err();
+        let generic =
+            receive_generic(whole(&bytes), memory().with_limits(Limits::default().with_max_elements(2)))
+                .await
+                .unwrap_err();
         assert_eq!(generic.message(), refused.message());
     }
     let wide = Forged::new(&[1 << 50], Some(0), &[&[9]]).bytes().await;
-    wire::receive::<f32>(whole(&wide), memory().with_max_elements(1)).await.unwrap();
+    wire::receive::<f32>(whole(&wide), memory().with_limits(Limits::default().with_max_elements(1)))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]

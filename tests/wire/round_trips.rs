@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use crate::support::*;
 
 async fn assert_copy(copy: &AnyTensor, view: &View<Scalar>) {
-    let (found, sent) = (copy.schema(), view.schema().unwrap());
+    let (found, sent) = (copy.schema(), view.schema_for_copy().unwrap());
     assert_eq!(
         (found.dtype(), found.shape(), found.sparse_axis()),
         (sent.dtype(), sent.shape(), sent.sparse_axis())

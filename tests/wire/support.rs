@@ -13,7 +13,7 @@ pub fn memory() -> Destination {
 }
 
 pub fn small_budget() -> Options {
-    Options::default().with_budget(Budget::new(16 << 10, 8))
+    Options::default().with_budget(Budget::new(16 << 10).with_open_files(8))
 }
 
 /// A tensor of random bits, about half of whose elements are zero. With `finite`, no float is NaN or infinite.

@@ -31,7 +31,7 @@ async fn a_stream_replaces_a_selection_as_writing_its_array_would() {
 
             let mut txn = tensor.begin().await.unwrap();
             let bytes = cut(&direct_bytes(&source).await, 3000, rng);
-            wire::receive_into(bytes, &mut txn, target.transform(), None).await.unwrap();
+            wire::receive_into(bytes, &mut txn, target.transform(), wire::Limits::default()).await.unwrap();
             txn.commit().await.unwrap();
             let found = tensor.typed::<i64>().unwrap().read().await.unwrap();
             assert!(found == expected, "{is_sparse} {is_sparse_stream} {target:?}");
@@ -45,7 +45,7 @@ async fn a_sparse_stream_replaces_a_giant_selection_at_the_cost_of_its_elements(
     tensor.set([1, 5], 8.0).await.unwrap();
     let bytes = Forged::new(&[2, 1 << 60], Some(0), &[&[0, 1 << 59]]).bytes().await;
     let mut txn = tensor.begin().await.unwrap();
-    wire::receive_into(whole(&bytes), &mut txn, s![vec![3, 1]], None).await.unwrap();
+    wire::receive_into(whole(&bytes), &mut txn, s![vec![3, 1]], wire::Limits::default()).await.unwrap();
     txn.commit().await.unwrap();
     assert_eq!((tensor.nonzeros(), tensor.get([3, 1 << 59]).await.unwrap()), (1, 1.0));
 }
@@ -61,11 +61,12 @@ async fn no_part_of_a_refused_or_cancelled_stream_can_be_committed() {
                 .await;
         for refused in [&bytes[..bytes.len() - 1], &[&bytes[..], b"]"].concat()] {
             let mut txn = tensor.begin().await.unwrap();
-            wire::receive_into(whole(refused), &mut txn, .., None).await.unwrap_err();
+            wire::receive_into(whole(refused), &mut txn, .., wire::Limits::default()).await.unwrap_err();
             assert_eq!(txn.commit().await.unwrap_err().kind(), ErrorKind::InvalidInput);
         }
         let mut txn = tensor.begin().await.unwrap();
-        cancel_when_stalled(&bytes, |bytes| wire::receive_into(bytes, &mut txn, .., None)).await;
+        cancel_when_stalled(&bytes, |bytes| wire::receive_into(bytes, &mut txn, .., wire::Limits::default()))
+            .await;
         assert_eq!(txn.commit().await.unwrap_err().kind(), ErrorKind::InvalidInput);
         assert_eq!(tensor.snapshot().await.unwrap().fingerprint(), before);
     }
@@ -81,8 +82,14 @@ async fn a_stream_that_is_refused_for_its_schema_leaves_the_transaction_usable()
         (Forged { dtype: "u8", ..Forged::new(&[2], Some(0), &[]) }, "holds u8, not f32"),
         (Forged::new(&[2], None, &[&[0], &[1]]), "above the limit of 1"),
     ] {
-        let error =
-            wire::receive_into(whole(&forged.bytes().await), &mut txn, .., Some(1)).await.unwrap_err();
+        let error = wire::receive_into(
+            whole(&forged.bytes().await),
+            &mut txn,
+            ..,
+            wire::Limits::default().with_max_elements(1),
+        )
+        .await
+        .unwrap_err();
         assert!(error.message().contains(cause), "{error}");
     }
     txn.commit().await.unwrap();

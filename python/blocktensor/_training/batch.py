@@ -5,12 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
+
+from blocktensor import _sparse
 
 
 class Batch(NamedTuple):
-    """Some rows of an epoch. The arrays are yours to keep and to change."""
+    """Some rows of an epoch. The arrays are yours to keep and to change.
+
+    It is a pair, and will stay one: `for ids, data in loader` keeps working.
+    """
 
     ids: Any
     """The index of each row in the source."""
@@ -18,9 +22,14 @@ class Batch(NamedTuple):
     """An array, or a SciPy CSR array for a sparse matrix; or a dict of those, if the source is a dict."""
 
 
-@dataclass(frozen=True, slots=True)
+Batch.__module__ = "blocktensor"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LoaderStats:
     """What one pass of a loader has delivered, and how many seconds that took."""
+
+    __module__ = "blocktensor"
 
     batches: int = 0
     rows: int = 0
@@ -34,11 +43,7 @@ def csr(values: NDArray[Any], columns: NDArray[Any], offsets: NDArray[Any], shap
         import scipy.sparse
     except ImportError as error:
         raise ImportError("batches of a sparse matrix need SciPy; install it, or pass dense=True") from error
-    if shape[1] >= 2**63:
-        raise ValueError(f"SciPy has no sparse array of shape {shape}")
-    if values.dtype.name in ("float16", "bfloat16"):
-        values = values.astype(np.float32)  # SciPy has no narrower float, and this one loses nothing.
-    matrix = scipy.sparse.csr_array((values, columns, offsets), shape=shape)
+    matrix = scipy.sparse.csr_array((_sparse.for_scipy(values, shape), columns, offsets), shape=shape)
     matrix.has_canonical_format = True
     return matrix
 

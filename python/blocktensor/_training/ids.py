@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from blocktensor._native import Ids
-from blocktensor._training.settings import rank_share, seed_or_random, whole_number, worker_share
+from blocktensor._shapes import whole_number
+from blocktensor._training.settings import rank_share, seed_or_random, worker_share
 
 IdsLike: TypeAlias = "RowIds | int | range | ArrayLike"
 
@@ -25,6 +26,7 @@ class RowIds:
     `columns` are indices on the second axis, or a mask.
     """
 
+    __module__ = "blocktensor"
     __slots__ = ("_ids",)
     _ids: Ids
 

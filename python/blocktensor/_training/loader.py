@@ -7,13 +7,14 @@ import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Literal, final
 
 from blocktensor._native import Epoch, Plan, View
+from blocktensor._shapes import whole_number
 from blocktensor._training.batch import Batch, LoaderStats, rows
 from blocktensor._training.ids import IdsLike, RowIds
-from blocktensor._training.settings import WHOLE, Settings, chunk_sizes, rank_share, seed_or_random, whole_number
+from blocktensor._training.settings import WHOLE, Settings, chunk_sizes, rank_share, seed_or_random
 
 if TYPE_CHECKING:
     from blocktensor._training.columns import Columns
@@ -31,6 +32,8 @@ class Loader:
     `WORLD_SIZE`. All ranks get as many rows: a few are dropped or, with `pad`, repeated. `dense` turns a sparse
     matrix into plain arrays. `read_ahead` is in bytes, and defaults to half of the first source's budget.
     """
+
+    __module__ = "blocktensor"
 
     def __init__(
         self,
@@ -87,7 +90,11 @@ class Loader:
         bare = object.__new__(Loader)
         vars(bare).update(vars(self))
         bare._forget_process()
-        return vars(bare)
+        # As a dict, the settings put no private module's name in a pickle.
+        return vars(bare) | {"_settings": asdict(self._settings)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _settings=Settings(**state["_settings"]))
 
     def _plan(self, **changes: Any) -> Plan:
         """The engine's loader. It is made again after a fork, and when a source has grown."""
@@ -166,10 +173,12 @@ class Loader:
 
     def stats(self) -> LoaderStats:
         """What the latest pass in this process has delivered."""
-        latest = self._own_pass()
-        return LoaderStats() if latest is None else LoaderStats(*latest.stats())
+        if (latest := self._own_pass()) is None:
+            return LoaderStats()
+        batches, count, total_time, wait_time = latest.stats()
+        return LoaderStats(batches=batches, rows=count, total_time=total_time, wait_time=wait_time)
 
-    def state_dict(self, batches_done: int | None = None) -> dict[str, Any]:
+    def state_dict(self, *, batches_done: int | None = None) -> dict[str, Any]:
         """The place after the last batch that was handed out, as a small dict of JSON values.
 
         If batches wait in a queue after the loader, as they do under a `DataLoader` with workers, pass the number

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
 import secrets
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from blocktensor._native import View
+from blocktensor._shapes import whole_number
 
 Share: TypeAlias = tuple[int, int]
 """Which part, and of how many."""
@@ -40,16 +40,6 @@ class Settings:
     splits: tuple[tuple[Share, bool], ...] = ()
     """Each part, and whether it is as large as its siblings."""
     worker: Share = WHOLE
-
-
-def whole_number(name: str, value: Any, least: int = 0, bits: int = 64) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if not least <= number < 2**bits:
-        raise ValueError(f"{name} must be at least {least} and under 2**{bits}, not {number}")
-    return number
 
 
 def seed_or_random(seed: int | None, world_size: int) -> int:

@@ -11,7 +11,7 @@ use blocktensor::{
     loader::{Batch, Batches, Rows},
 };
 use futures::StreamExt;
-use pyo3::{IntoPyObjectExt, prelude::*, types::PyTuple};
+use pyo3::{IntoPyObjectExt, exceptions::PyTypeError, prelude::*, types::PyTuple};
 
 use crate::{Object, arrays, delegate, error::OrRaise, fork::PerProcess, run::wait};
 
@@ -82,6 +82,7 @@ fn array(py: Python<'_>, rows: Rows) -> PyResult<Object<'_>> {
     let rows = match rows {
         Rows::Dense(rows) => return arrays::rows(py, rows),
         Rows::Sparse(rows) => rows,
+        other => return Err(PyTypeError::new_err(format!("{other:?} has no form in Python"))),
     };
     let (dtype, shape, count) = (rows.dtype(), rows.shape().clone(), rows.indices().len());
     let (offsets, columns, values) = rows.into_buffers();

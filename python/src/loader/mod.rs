@@ -43,14 +43,12 @@ impl Settings {
     fn apply(&self, mut loader: Loader) -> blocktensor::Result<Loader> {
         let shuffle = match (self.seed, self.chunks) {
             (None, _) => Shuffle::None,
-            (Some(seed), None) => Shuffle::Rows { seed },
-            (Some(seed), Some((chunk_rows, buffer_rows))) => {
-                Shuffle::Chunks { seed, chunk_rows, buffer_rows }
-            }
+            (Some(seed), None) => Shuffle::rows(seed),
+            (Some(seed), Some((chunk_rows, buffer_rows))) => Shuffle::chunks(seed, chunk_rows, buffer_rows),
         };
         loader = loader.with_shuffle(shuffle)?.with_rank(share(self.rank)?, evenly(self.pad))?;
         for &(part, equal) in &self.splits {
-            loader = loader.split(share(part)?, if equal { Remainder::Drop } else { Remainder::Spread });
+            loader = loader.with_split(share(part)?, if equal { Remainder::Drop } else { Remainder::Spread });
         }
         if let Some(bytes) = self.read_ahead {
             loader = loader.with_read_ahead(bytes);

@@ -4,7 +4,7 @@ use blocktensor::wire;
 use numpy::PyArrayDescr;
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyTuple};
 
-use super::{State, Transaction, Writer, append_view, edit_attributes, typed_write};
+use super::{State, Transaction, Writer, edit_attributes, typed_write};
 use crate::{
     Object, arrays, delegate,
     dtype::{self, with_element},
@@ -15,7 +15,7 @@ use crate::{
     run::{run, wait},
     session::ChangeSet,
     tensor::{self, Tensor},
-    transfer::Callbacks,
+    transfer::{self, Callbacks},
     values::{Elements, Values, borrow},
     view::View,
 };
@@ -72,7 +72,7 @@ impl Transaction {
     }
 
     /// Writes `values` at `coords`, as `Tensor.write_coo` does.
-    #[pyo3(signature = (coords, values, duplicates = "sum"))]
+    #[pyo3(signature = (coords, values, *, duplicates = "sum"))]
     fn write_coo<'py>(&self, coords: &Object<'py>, values: &Object<'py>, duplicates: &str) -> PyResult<()> {
         let (py, elements) = (coords.py(), Elements::new(coords, values, duplicates, self.dtype)?);
         let (columns, duplicates, mut state) = (elements.columns()?, elements.duplicates, self.lock(py)?);
@@ -90,7 +90,15 @@ impl Transaction {
         let selection = self.selection_or_all(py, view)?;
         let chunks = callbacks.chunks(delegate(py, "_transfer", "chunks", (source,))?.try_iter()?.unbind());
         let mut state = self.lock(py)?;
-        callbacks.run(py, wire::receive_into(chunks, state.writer().or_raise()?, &selection, max_elements))
+        callbacks.run(
+            py,
+            wire::receive_into(
+                chunks,
+                state.writer().or_raise()?,
+                &selection,
+                transfer::limits(max_elements),
+            ),
+        )
     }
 
     /// Adds rows after the last, and returns the range that they became.
@@ -98,7 +106,7 @@ impl Transaction {
         let (py, rows) = (rows.py(), Values::new(rows, self.dtype)?);
         let mut state = self.lock(py)?;
         let appended = match &rows {
-            Values::View { view: rows, .. } => run(py, append_view(state.writer().or_raise()?, rows)),
+            Values::View { view: rows, .. } => run(py, state.writer().or_raise()?.append_view(rows)),
             Values::Array(array) => with_element!(self.dtype, T => {
                 let array = borrow::<T>(array)?;
                 let rows = array.as_array();
@@ -160,6 +168,10 @@ impl Transaction {
 
     fn _attributes(&self, py: Python<'_>) -> PyResult<String> {
         records::attributes_json(&self.lock(py)?.writer().or_raise()?.attributes())
+    }
+
+    fn _attribute(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
+        Ok(self.lock(py)?.writer().or_raise()?.attribute(name).map(ToString::to_string))
     }
 
     fn _edit_attributes(&self, py: Python<'_>, set: &str, remove: Vec<String>) -> PyResult<()> {

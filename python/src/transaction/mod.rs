@@ -7,7 +7,7 @@ use blocktensor::{DType, Scalar, Transform};
 use pyo3::{exceptions::PyValueError, prelude::*};
 use tokio::sync::{Mutex, MutexGuard};
 use writer::{State, typed_write};
-pub use writer::{Writer, append_view, edit_attributes};
+pub use writer::{Writer, edit_attributes};
 
 use crate::{
     Object, arrays,

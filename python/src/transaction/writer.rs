@@ -1,10 +1,8 @@
 //! The engine's transaction behind the Python one, and the writes that tensors make through one too.
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 
-use blocktensor::{Attributes, Error, ErrorKind, Index, NewTensor, Result, Scalar, Transaction, Value};
-
-use crate::view::Selected;
+use blocktensor::{Attributes, Error, ErrorKind, NewTensor, Result, Scalar, Transaction, Value};
 
 pub enum Writer<T: Value = Scalar> {
     /// A transaction on a tensor that exists.
@@ -84,23 +82,6 @@ macro_rules! typed_write {
     };
 }
 pub(super) use typed_write;
-
-/// Like [`Transaction::append`], for rows that another view shows.
-pub async fn append_view(txn: &mut Transaction<Scalar>, rows: &Selected) -> Result<Range<u64>> {
-    let (found, shape) = (rows.shape(), txn.shape());
-    let appended = match (found.split_first(), shape.split_first()) {
-        (Some((&added, ours)), Some((&start, theirs))) if ours == theirs => {
-            start.checked_add(added).map(|end| start..end)
-        }
-        _ => None,
-    };
-    let misfit = || format!("values of shape {found} cannot be appended to shape {shape}");
-    let appended = appended.ok_or_else(|| Error::new(ErrorKind::InvalidInput, misfit()))?;
-    let rows = rows.pinned().await?;
-    txn.resize(appended.end).await?;
-    txn.assign([Index::from(appended.clone())], &rows).await?;
-    Ok(appended)
-}
 
 pub fn edit_attributes(txn: &mut Transaction<Scalar>, set: &Attributes, remove: &[String]) -> Result<()> {
     remove.iter().try_for_each(|name| txn.remove_attribute(name))?;

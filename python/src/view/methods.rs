@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use blocktensor::{Attributes, Compression, Kind, Schema, Transform};
+use blocktensor::{Kind, Transform};
 use numpy::PyArrayDescr;
 use pyo3::{
     IntoPyObjectExt,
-    exceptions::{PyOverflowError, PyTypeError, PyValueError},
+    exceptions::{PyOverflowError, PyTypeError},
     prelude::*,
     types::{PyDict, PyTuple},
 };
@@ -15,34 +15,15 @@ use super::{Selected, View, read};
 use crate::{
     Object, arrays, delegate, dtype,
     error::OrRaise,
-    index::{self, Key, Mode},
+    index::{Key, Mode},
     indexer::{Indexer, LazyIndexer},
     iterator::Items,
+    open::Blocking,
     records,
     run::{run, wait},
     tensor::Tensor,
     transfer,
 };
-
-impl View {
-    fn derive(
-        &self,
-        py: Python<'_>,
-        change: impl FnOnce(&Selected) -> blocktensor::Result<Selected>,
-    ) -> PyResult<Self> {
-        Ok(self.with(change(&*self.selected(py)?).or_raise()?))
-    }
-
-    /// The tensor's schema, not the view's.
-    fn schema(&self, py: Python<'_>) -> PyResult<Schema> {
-        Ok(self.origin.tensor(py)?.schema())
-    }
-
-    fn attributes(&self, py: Python<'_>) -> PyResult<Arc<Attributes>> {
-        let view = self.selected(py)?;
-        Ok(view.snapshot().map_or_else(|| view.tensor().attributes(), |snapshot| snapshot.attributes()))
-    }
-}
 
 #[pymethods]
 impl View {
@@ -106,10 +87,10 @@ impl View {
         self.schema(py)?.tile().map(|tile| PyTuple::new(py, tile)).transpose()
     }
 
-    /// How the tensor's blocks are compressed: "zstd" or None.
+    /// How the tensor's blocks are compressed: "zstd" or "none".
     #[getter]
-    fn compression(&self, py: Python<'_>) -> PyResult<Option<&'static str>> {
-        Ok((self.schema(py)?.compression() == Compression::Zstd).then_some("zstd"))
+    fn compression(&self, py: Python<'_>) -> PyResult<&'static str> {
+        Ok(self.schema(py)?.compression().name())
     }
 
     /// The tensor that this is a view of.
@@ -121,14 +102,13 @@ impl View {
     /// The number of the version that reads see. Creation makes version 1, and each commit adds one.
     #[getter]
     fn version(&self, py: Python<'_>) -> PyResult<u64> {
-        let view = self.selected(py)?;
-        Ok(view.snapshot().map_or_else(|| view.tensor().version(), |snapshot| snapshot.version()))
+        Ok(self.selected(py)?.version())
     }
 
     /// Whether it always shows one version, as snapshots and their views do.
     #[getter]
     fn is_pinned(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.selected(py)?.snapshot().is_some())
+        Ok(self.selected(py)?.is_pinned())
     }
 
     /// A cache key for what it shows, as 32 hexadecimal digits. It reads nothing.
@@ -177,11 +157,9 @@ impl View {
     /// A view of the same elements, in row-major order, in another shape. One length may be -1.
     #[pyo3(signature = (*shape, order = "C"))]
     fn reshape(&self, shape: &Bound<'_, PyTuple>, order: &str) -> PyResult<Self> {
-        if order != "C" {
-            return Err(PyValueError::new_err(format!("a view reshapes in order \"C\", not {order:?}")));
-        }
         let py = shape.py();
-        let shape: Vec<u64> = delegate(py, "_shapes", "reshaped", (shape, self.size(py)?))?.extract()?;
+        let shape: Vec<u64> =
+            delegate(py, "_shapes", "reshaped", (shape, self.size(py)?, order))?.extract()?;
         self.derive(py, |view| view.reshape(shape))
     }
 
@@ -231,18 +209,7 @@ impl View {
     #[pyo3(signature = (elements = 0))]
     fn parts(&self, py: Python<'_>, elements: u64) -> PyResult<Items> {
         let (origin, mut parts) = (Arc::clone(&self.origin), self.selected(py)?.parts_of(elements));
-        Ok(Items::new(move |py| {
-            let Some(part) = parts.next() else { return Ok(None) };
-            let (view, place) =
-                (Self::of(&origin, Some(part.view)), index::to_python(py, &part.out_selection)?);
-            delegate(py, "_records", "Part", (view, place, part.is_complete)).map(Some)
-        }))
-    }
-
-    /// The shape, on the tensor's own axes, of the cells that `parts(elements)` cuts along.
-    #[pyo3(signature = (elements = 0))]
-    fn cell<'py>(&self, py: Python<'py>, elements: u64) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.selected(py)?.cell(elements))
+        Ok(Items::new(move |py| parts.next().map(|part| records::part(py, &origin, part)).transpose()))
     }
 
     /// Writes one version to a file, or a Zarr folder, which appears whole or not at all.
@@ -344,17 +311,19 @@ impl View {
 
     /// The fields of `blocktensor._create.Blocking`, for a copy.
     fn _blocking<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let schema = self.selected(py)?.schema().or_raise()?;
-        let (tile, compression) = (schema.tile().map(<[u64]>::to_vec), self.compression(py)?);
-        (self.sparse(py)?, schema.sparse_axis(), schema.block_size(), tile, compression).into_bound_py_any(py)
+        Blocking::fields_of(py, &self.selected(py)?.schema_for_copy().or_raise()?)
     }
 
     fn _attributes(&self, py: Python<'_>) -> PyResult<String> {
         records::attributes_json(&*self.attributes(py)?)
     }
 
+    fn _attribute(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
+        Ok(self.attributes(py)?.get(name).map(ToString::to_string))
+    }
+
     fn _public_options(&self) -> Vec<(&str, &str)> {
-        self.origin.place.location.public_options().collect()
+        self.origin.place.location.public_storage_options().collect()
     }
 
     fn _transform(&self, py: Python<'_>) -> PyResult<String> {

@@ -4,7 +4,7 @@ mod methods;
 
 use std::{borrow::Cow, sync::Arc};
 
-use blocktensor::{Scalar, Transform};
+use blocktensor::{Attributes, Scalar, Schema, Transform};
 use pyo3::prelude::*;
 
 use crate::{
@@ -43,11 +43,7 @@ impl View {
     pub fn selected(&self, py: Python<'_>) -> PyResult<Cow<'_, Selected>> {
         let Some(part) = &self.part else { return Ok(Cow::Owned(self.origin.tensor(py)?.view())) };
         let reopen = |inherited: &Selected| {
-            self.select_again(
-                py,
-                inherited.snapshot().map(|snapshot| snapshot.version()),
-                inherited.transform(),
-            )
+            self.select_again(py, inherited.is_pinned().then(|| inherited.version()), inherited.transform())
         };
         part.get_or_remake(py, reopen).map(Cow::Borrowed)
     }
@@ -63,6 +59,24 @@ impl View {
             Some(version) => run(py, tensor.snapshot_at(version))?.then(transform).or_raise(),
             None => tensor.view().then(transform).or_raise(),
         }
+    }
+
+    fn derive(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&Selected) -> blocktensor::Result<Selected>,
+    ) -> PyResult<Self> {
+        Ok(self.with(change(&*self.selected(py)?).or_raise()?))
+    }
+
+    /// The tensor's schema, not the view's.
+    fn schema(&self, py: Python<'_>) -> PyResult<Schema> {
+        Ok(self.origin.tensor(py)?.schema())
+    }
+
+    fn attributes(&self, py: Python<'_>) -> PyResult<Arc<Attributes>> {
+        let view = self.selected(py)?;
+        Ok(view.as_snapshot().map_or_else(|| view.tensor().attributes(), |snapshot| snapshot.attributes()))
     }
 
     /// The coordinate that `key` names, if this is a tensor and so has a shorter way to one element.

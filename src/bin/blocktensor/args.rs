@@ -89,13 +89,13 @@ pub struct Layout {
 #[command(next_help_heading = "Storage")]
 pub struct Blocks {
     /// The most elements in a block
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 20).map(|size| size as usize))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=Schema::MAX_BLOCK_SIZE as i64).map(|size| size as usize))]
     pub block_size: Option<usize>,
     /// The shape of a dense block, such as 64,64
     #[arg(long, value_name = "SHAPE")]
     pub tile: Option<List<u64>>,
     /// How blocks are compressed
-    #[arg(long, value_parser = one_of(&[("none", Compression::None), ("zstd", Compression::Zstd)]))]
+    #[arg(long, value_parser = named(Compression::ALL, Compression::name))]
     pub compression: Option<Compression>,
 }
 
@@ -111,26 +111,15 @@ impl Layout {
 
     /// The default schema of the kind that the flags ask for; dense if none does.
     pub fn start(&self, dtype: DType, shape: &[u64]) -> Result<Schema> {
-        match self.kind() {
-            Some(Kind::Sparse) => Schema::sparse(dtype, shape),
-            _ => Schema::dense(dtype, shape),
-        }
+        Schema::of_kind(self.kind().unwrap_or(Kind::Dense), dtype, shape)
     }
 
     /// Applies the flags to a schema that is already of the right kind.
-    pub fn adjust(&self, mut schema: Schema) -> Result<Schema> {
-        // A block size resets the tile, so it goes first.
-        if let Some(size) = self.blocks.block_size {
-            schema = schema.with_block_size(size)?;
-        }
-        if let Some(List(tile)) = &self.blocks.tile {
-            schema = schema.with_tile(tile)?;
-        }
-        if let Some(axis) = self.sparse_axis {
-            schema = schema.with_sparse_axis(axis)?;
-        }
-        let compression = self.blocks.compression.unwrap_or(schema.compression());
-        Ok(schema.with_compression(compression))
+    pub fn adjust(&self, schema: Schema) -> Result<Schema> {
+        let Blocks { block_size, tile, compression } = &self.blocks;
+        let (tile, compression) =
+            (tile.as_ref().map(|List(sides)| &sides[..]), compression.unwrap_or(schema.compression()));
+        Ok(schema.with_blocks(*block_size, tile, self.sparse_axis)?.with_compression(compression))
     }
 }
 
@@ -165,29 +154,26 @@ pub fn file() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 pub fn dtype() -> impl TypedValueParser<Value = DType> {
-    PossibleValuesParser::new(DType::ALL.iter().map(|dtype| dtype.name())).try_map(|name| name.parse())
+    named(DType::ALL, DType::name)
 }
 
 /// Reads one of a few names, which `--help` and the completions then list.
-pub fn one_of<T>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T>
+pub fn named<T>(choices: &[T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T> + use<T>
 where
-    T: Copy + Send + Sync,
+    T: FromStr<Err = blocktensor::Error> + Copy + Send + Sync + 'static,
 {
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|given| {
-        choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value).ok_or("unknown name")
-    })
+    PossibleValuesParser::new(choices.iter().copied().map(name)).try_map(|name| name.parse())
 }
 
 /// Reads a size such as `512MiB` as a budget.
 pub fn budget(text: &str) -> Result<Budget, String> {
-    const OPEN_FILES: usize = 128;
     let bytes =
         parse_size::parse_size(text).map_err(|cause| format!("{cause}; expected a size such as 2GiB"))?;
     // Nearly always a number whose unit was forgotten.
     if bytes < 1_000_000 {
         return Err("it is less than 1MB; give a unit, as in 512MiB".into());
     }
-    Ok(Budget::new(usize::try_from(bytes).unwrap_or(usize::MAX), OPEN_FILES))
+    Ok(Budget::new(usize::try_from(bytes).unwrap_or(usize::MAX)))
 }
 
 #[cfg(test)]

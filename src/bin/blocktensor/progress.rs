@@ -54,7 +54,7 @@ impl Bar {
 
     /// Follows work that reads a view once. How much that is can be told only for a whole tensor.
     pub fn reading(label: &'static str, view: &View<Scalar>) -> Self {
-        let whole = view.snapshot().filter(|whole| whole.shape().size() == view.shape().size());
+        let whole = view.as_snapshot().filter(|whole| whole.shape().size() == view.shape().size());
         Self::watching(label, view.tensor(), whole.map(|whole| whole.blocks()))
     }
 

@@ -8,7 +8,7 @@ use super::VECTOR_COMMENT;
 use crate::{
     DType, Kind,
     error::{Result, err},
-    formats::{boxes, export::Export, number::Number, text::Printer},
+    formats::{export::Export, number::Number, text::Printer},
 };
 
 pub(in crate::formats) async fn export(export: &Export, file: &File) -> Result<()> {
@@ -46,9 +46,9 @@ pub(in crate::formats) async fn export(export: &Export, file: &File) -> Result<(
         export.meter.start(export.dense_len());
         printer.write(format!("{}\n", header("array")).as_bytes())?;
         let by_columns = export.view.transpose((0..shape.rank()).rev().collect::<Vec<_>>())?;
-        let (cell, mut buffer) = (boxes::cell(by_columns.shape(), &[1, 1], export.room()), Vec::new());
-        for region in boxes::cover(by_columns.shape(), &cell) {
-            printer.entries(&[], 1, &export.read_from(&by_columns, &region, &mut buffer).await?).await?;
+        let mut batches = export.values(&by_columns);
+        while let Some(batch) = batches.try_next().await? {
+            printer.entries(&[], 1, &batch).await?;
         }
     }
     printer.finish()

@@ -47,7 +47,10 @@ impl Header {
     /// The header of a row-major, little-endian array.
     pub fn of(dtype: DType, shape: &[u64]) -> Result<Self> {
         let (code, _) = CODES.iter().find(|(_, known)| *known == dtype).ok_or_else(|| {
-            err!(Unsupported, "NumPy has no {dtype}; convert to f32 (--dtype f32), or export as safetensors")
+            err!(
+                Unsupported,
+                "NumPy has no {dtype}; convert it with the option `dtype`, or export as safetensors"
+            )
         })?;
         let order = if dtype.width() == 1 { '|' } else { '<' };
         Ok(Self { descr: format!("{order}{code}"), is_column_major: false, shape: shape.to_vec() })

@@ -59,7 +59,7 @@ fn layout(archive: &Archive) -> Result<String> {
     ensure!(
         descr.contains(['S', 'U']),
         InvalidInput,
-        "it must be a string, not {descr:?}; name an array (--name)"
+        "it must be a string, not {descr:?}; pick an array with the option `name`"
     );
     member.take(64).read_to_end(&mut bytes).map_err(read_error)?;
     Ok(bytes.into_iter().filter(|&byte| byte != 0).map(char::from).collect())

@@ -2,13 +2,13 @@
 
 use std::{fs::File, io::Write};
 
+use futures::TryStreamExt;
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
 use crate::{
     DType, Kind,
     error::{Result, ensure},
     formats::{
-        boxes,
         columns::{Array, Plan},
         export::Export,
         npy::Header,
@@ -51,10 +51,10 @@ pub(in crate::formats) async fn export(export: &Export, file: &File) -> Result<(
 async fn dense(export: &Export, writer: &mut Writer<'_>) -> Result<()> {
     let (shape, name) = (export.view.shape(), export.options.name.as_deref().unwrap_or(DEFAULT_NAME));
     let sink = writer.start(name, &Header::of(export.dtype, shape)?)?;
-    let (cell, mut buffer) = (boxes::cell(shape, &vec![1; shape.rank()], export.room()), Vec::new());
     export.meter.start(export.dense_len());
-    for region in boxes::cover(shape, &cell) {
-        sink.write_all(&export.read(&region, &mut buffer).await?)?;
+    let mut batches = export.values(&export.view);
+    while let Some(batch) = batches.try_next().await? {
+        sink.write_all(&batch)?;
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ async fn dense(export: &Export, writer: &mut Writer<'_>) -> Result<()> {
 async fn sparse(export: &Export, writer: &mut Writer<'_>) -> Result<()> {
     let (shape, dtype) = (export.view.shape(), export.dtype);
     let is_half = matches!(dtype, DType::F16 | DType::BF16);
-    ensure!(!is_half, Unsupported, "SciPy has no sparse {dtype}; convert to f32 (--dtype f32)");
+    ensure!(!is_half, Unsupported, "SciPy has no sparse {dtype}; convert it with the option `dtype`");
     let (plan, rank) = (Plan::new(export).await?, shape.rank() as u64);
     let text = Header { descr: "|S3".to_owned(), is_column_major: false, shape: Vec::new() };
     writer.start("format", &text)?.write_all(if plan.is_compressed { b"csr" } else { b"coo" })?;

@@ -1,8 +1,6 @@
 //! One Zarr array that is open for reading: its type, its chunks, and boxes of its elements.
 
 use std::{
-    collections::BTreeSet,
-    fs,
     ops::Range,
     path::Path,
     sync::{Arc, OnceLock},
@@ -22,15 +20,13 @@ use super::{
     TYPES, guarded, overlap,
     shard::{Fault, Sharding},
     store::Folder,
+    system_error,
 };
 use crate::{
     Attributes, Shape,
     error::{Error, Result, ensure, err},
     exec,
-    formats::{
-        boxes::{self, Region},
-        raw::Raw,
-    },
+    formats::{boxes, raw::Raw},
 };
 
 /// A chunk is decoded whole, so there is a limit on its size. This one is Blosc's.
@@ -39,10 +35,10 @@ const MAX_CHUNK_BYTES: u128 = 1 << 31;
 const MAX_SHARD_CHUNKS: u128 = 1 << 24;
 
 pub(super) struct Source {
-    array: Array<Folder>,
+    pub array: Array<Folder>,
     pub layout: Raw,
     /// What one file holds: a shard, or else a chunk.
-    outer: Vec<u64>,
+    pub outer: Vec<u64>,
     /// What is decoded at once.
     pub inner: Vec<u64>,
     /// Set if the chunks of a shard can be read one by one.
@@ -53,6 +49,9 @@ pub(super) struct Source {
 
 fn open_error(cause: ArrayCreateError) -> Error {
     use ArrayCreateError as Cause;
+    if let Some(cause) = system_error(&cause) {
+        return Error::io("cannot read the array's metadata", cause);
+    }
     match cause {
         Cause::DataTypeCreateError(_)
         | Cause::CodecsCreateError(_)
@@ -63,7 +62,7 @@ fn open_error(cause: ArrayCreateError) -> Error {
     }
 }
 
-fn size(sides: &[u64]) -> u128 {
+pub(super) fn size(sides: &[u64]) -> u128 {
     sides.iter().fold(1, |size, &side| size.saturating_mul(side.into()))
 }
 
@@ -124,57 +123,13 @@ impl Source {
         self.array.fill_value().as_ne_bytes().iter().all(|&byte| byte == 0)
     }
 
-    /// The elements that a box should hold, given `room` for them: one file's if most files are absent.
-    pub fn box_size(&self, room: u64) -> Result<u64> {
-        let mut stored = 0;
-        let is_scattered = self.list(|_| stored += 1)? && stored * 4 < size(self.array.chunk_grid_shape());
-        Ok(if is_scattered { size(&self.outer).min(room.into()) as u64 } else { room })
-    }
-
-    /// The boxes of size `cell` that can hold anything but zero, so that absent chunks cost nothing.
-    pub fn occupied<'a>(&'a self, cell: &'a [u64]) -> Result<Box<dyn Iterator<Item = Region> + Send + 'a>> {
-        let (shape, mut places) = (&self.layout.shape, BTreeSet::new());
-        if !self.list(|place| {
-            places.extend(overlap::touched(&boxes::region_at(shape, &self.outer, place), cell))
-        })? {
-            return Ok(Box::new(boxes::cover(shape, cell)));
-        }
-        Ok(Box::new(places.into_iter().map(|place| boxes::region_at(shape, cell, &place))))
-    }
-
-    /// Visits the place of each file, and returns `true`, if the files' names tell where all that is not zero lies.
-    fn list(&self, mut visit: impl FnMut(&[u64])) -> Result<bool> {
-        let (rank, grid) = (self.outer.len(), self.array.chunk_grid_shape());
-        let has_plain_keys = place_of(self.array.chunk_key(&vec![0; rank]).as_str()) == Some(vec![0; rank]);
-        if rank == 0 || !has_plain_keys || !self.fills_with_zero() {
-            return Ok(false);
-        }
-        let (root, mut folders) = (&self.array.storage().path, vec![String::new()]);
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(root.join(&folder))? {
-                let key = format!("{folder}{}", entry?.file_name().to_string_lossy());
-                let Some(place) = place_of(&key) else { continue };
-                if place.len() < rank {
-                    ensure!(
-                        root.join(&key).is_dir(),
-                        InvalidInput,
-                        "{key} is neither a chunk nor a folder of them"
-                    );
-                    folders.push(key + "/");
-                } else if place.len() == rank && place.iter().zip(grid).all(|(index, len)| index < len) {
-                    visit(&place);
-                }
-            }
-        }
-        Ok(true)
-    }
-
     /// Reads a box, in row-major order, decoding its chunks on all cores.
     pub fn read(&self, region: &[Range<u64>], out: &mut [u8]) -> Result<()> {
         let out = Mutex::new(out);
         let copy = |file: Vec<u64>| {
             self.copy_file(&file, region, &out).map_err(|cause| {
-                err!(InvalidInput, "chunk {} cannot be read: {cause}", self.array.chunk_key(&file))
+                let error = system_error(&*cause).map_or_else(|| err!(InvalidInput, "{cause}"), Error::from);
+                error.context(format_args!("chunk {} cannot be read", self.array.chunk_key(&file)))
             })
         };
         guarded(|| {
@@ -210,11 +165,4 @@ impl Source {
         let wanted = overlap::intersection(&boxes::region_at(&unbounded, &self.outer, file), region);
         overlap::touched(&wanted, &self.inner).collect::<Vec<_>>().into_par_iter().try_for_each(copy)
     }
-}
-
-/// The numbers in a chunk's key, or in the start of one, such as `c/0/1` or `0.1`.
-pub(super) fn place_of(key: &str) -> Option<Vec<u64>> {
-    let mut parts = key.split(['/', '.']).peekable();
-    parts.next_if_eq(&"c");
-    parts.map(|part| part.parse().ok()).collect()
 }

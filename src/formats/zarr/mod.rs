@@ -1,6 +1,7 @@
 //! Zarr v2 and v3 folders, through zarrs: arrays, and the groups in which AnnData keeps a sparse matrix.
 
 mod array;
+mod keys;
 mod node;
 mod overlap;
 mod read;
@@ -9,10 +10,18 @@ mod staging;
 mod store;
 mod write;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    error::Error,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 pub(super) use read::import;
 pub(super) use write::export;
+use zarrs::{
+    array::{ArrayCreateError, ArrayError, CodecError},
+    storage::StorageError,
+};
 
 use crate::{
     DType,
@@ -47,4 +56,25 @@ fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
         Err(err!(InvalidInput, "the store is damaged: its data contradicts its metadata"))
     })
+}
+
+/// The operating system's error, if one caused an error of zarrs.
+fn system_error(cause: &(dyn Error + 'static)) -> Option<io::Error> {
+    // These variants are transparent, so `source` skips what they hold.
+    let inner: &(dyn Error + 'static) = if let Some(cause) = cause.downcast_ref::<io::Error>() {
+        return cause.raw_os_error().map(io::Error::from_raw_os_error);
+    } else if let Some(StorageError::IOError(inner)) = cause.downcast_ref() {
+        &**inner
+    } else if let Some(CodecError::StorageError(inner)) = cause.downcast_ref() {
+        inner
+    } else if let Some(ArrayError::StorageError(inner)) = cause.downcast_ref() {
+        inner
+    } else if let Some(ArrayError::CodecError(inner)) = cause.downcast_ref() {
+        inner
+    } else if let Some(ArrayCreateError::StorageError(inner)) = cause.downcast_ref() {
+        inner
+    } else {
+        return None;
+    };
+    system_error(inner)
 }

@@ -15,6 +15,7 @@ use crate::{
         import::Import,
         raw,
     },
+    tensor::check_attributes,
 };
 
 /// A box may be this many times the usual size, if that lets it hold whole chunks and whole tiles.
@@ -23,11 +24,13 @@ const STRETCH: u64 = 4;
 pub(in crate::formats) async fn import(source: &Path, import: &Import) -> Result<NewTensor<Scalar>> {
     let (folder, node) = Node::find(source, import.options.name.as_deref())?;
     let (mut tensor, attributes) = if let Node::Matrix { is_by_column, mut attributes } = node {
-        let tensor = matrix(&folder, is_by_column, &attributes, import).await?;
+        let size = size_of_matrix(&attributes)?;
         attributes.retain(|name, _| ![ENCODING_TYPE, ENCODING_VERSION, SHAPE].contains(&name.as_str()));
-        (tensor, attributes)
+        check_attributes(&attributes)?;
+        (matrix(&folder, is_by_column, size, import).await?, attributes)
     } else {
         let source = Source::open(&folder, import.batch_bytes())?;
+        check_attributes(source.attributes())?;
         (array(&source, import).await?, source.attributes().clone())
     };
     for (name, value) in attributes {
@@ -66,15 +69,17 @@ async fn array(source: &Source, import: &Import) -> Result<NewTensor<Scalar>> {
     copier.run(source.occupied(&cell)?, |region, bytes| raw::read_box(&file, 0, shape, region, bytes)).await
 }
 
+fn size_of_matrix(attributes: &Attributes) -> Result<[u64; 2]> {
+    let size = attributes.get(SHAPE).and_then(|shape| serde_json::from_value(shape.clone()).ok());
+    size.ok_or_else(|| err!(InvalidInput, "the attribute \"shape\" must give rows and columns"))
+}
+
 async fn matrix(
     folder: &Path,
     is_by_column: bool,
-    attributes: &Attributes,
+    size: [u64; 2],
     import: &Import,
 ) -> Result<NewTensor<Scalar>> {
-    let size = attributes.get(SHAPE).and_then(|shape| serde_json::from_value::<[u64; 2]>(shape.clone()).ok());
-    let size =
-        size.ok_or_else(|| err!(InvalidInput, "the attribute \"shape\" must give rows and columns"))?;
     let column = |name: &str| {
         let source = Source::open(&folder.join(name), import.batch_bytes());
         let source = source.map_err(|error| error.context(format_args!("array {name:?}")))?;

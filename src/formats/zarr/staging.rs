@@ -12,7 +12,7 @@ use rustix::{
 use tempfile::{Builder, TempDir};
 
 use super::{
-    array::place_of,
+    keys::place_of,
     node::{Node, members},
 };
 use crate::{

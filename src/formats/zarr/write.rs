@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fmt::Display,
     fs,
     io::{self, Write},
     path::Path,
@@ -18,6 +17,7 @@ use zarrs::{
 
 use super::{
     ENCODING_TYPE, ENCODING_VERSION, SHAPE, TYPES, node::is_inner_path, overlap, staging::StagedStore,
+    system_error,
 };
 use crate::{
     Attributes, DType, Kind,
@@ -46,7 +46,7 @@ pub(in crate::formats) async fn export(export: &Export, target: &Path) -> Result
     ensure!(
         is_known,
         Unsupported,
-        "zarr-python has no bf16; convert to f32 (--dtype f32), or use safetensors"
+        "zarr-python has no bf16; convert it with the option `dtype`, or use safetensors"
     );
     let staged = StagedStore::new(target, export.options.force, name)?;
     let mut folder = staged.root();
@@ -54,8 +54,10 @@ pub(in crate::formats) async fn export(export: &Export, target: &Path) -> Result
         write_group(&folder, &Attributes::new())?;
         folder.push(part);
     }
-    let attributes = export.view.snapshot().map(|version| version.attributes()).unwrap_or_default();
-    let is_matrix = export.kind == Kind::Sparse && export.view.shape().rank() == 2;
+    let attributes = export.view.as_snapshot().map(|version| version.attributes()).unwrap_or_default();
+    // AnnData opens its matrices with SciPy, which has no sparse f16.
+    let is_matrix =
+        export.kind == Kind::Sparse && export.view.shape().rank() == 2 && export.dtype != DType::F16;
     let plan = if is_matrix { Some(Plan::new(export).await?) } else { None };
     match plan.filter(|plan| plan.is_compressed) {
         Some(plan) => matrix(export, &plan, &folder, Attributes::clone(&attributes)).await?,
@@ -65,8 +67,8 @@ pub(in crate::formats) async fn export(export: &Export, target: &Path) -> Result
     staged.publish().await
 }
 
-fn write_error(cause: impl Display) -> Error {
-    err!(Io, "{cause}")
+fn write_error(cause: impl std::error::Error + 'static) -> Error {
+    system_error(&cause).map_or_else(|| err!(Io, "{cause}"), Error::from)
 }
 
 fn write_metadata(folder: &Path, metadata: &Value) -> Result<()> {
@@ -177,6 +179,12 @@ async fn matrix(export: &Export, plan: &Plan<'_>, folder: &Path, mut attributes:
     for (name, value) in
         [(ENCODING_TYPE, json!("csr_matrix")), (ENCODING_VERSION, json!("0.1.0")), (SHAPE, json!(shape))]
     {
+        let is_free = attributes.get(name).is_none_or(|own| *own == value);
+        ensure!(
+            is_free,
+            Unsupported,
+            "AnnData reserves the attribute {name:?} of a sparse matrix; rename it"
+        );
         attributes.insert(name.to_owned(), value);
     }
     write_group(folder, &attributes)?;
@@ -211,7 +219,10 @@ impl Write for Appender {
         let filled = self.start..self.start + (self.pending.len() / self.target.width) as u64;
         self.start = filled.end;
         if !filled.is_empty() {
-            self.target.put(&vec![filled], &std::mem::take(&mut self.pending)).map_err(io::Error::other)?;
+            self.target.put(&vec![filled], &std::mem::take(&mut self.pending)).map_err(|error| {
+                let number = error.io_error().and_then(io::Error::raw_os_error);
+                number.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error)
+            })?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ pub(crate) struct Entries {
 impl Entries {
     pub fn new(source: Source) -> Self {
         let schema = source.layout.schema();
-        let axes = schema.shape().rank().min(schema.sparse_axis().unwrap_or(0) + 1);
+        let axes = schema.entry_rank();
         let stride = schema.shape()[axes..].iter().map(|&len| u128::from(len.max(1))).product();
         Self { cursor: Cursor::new(source.tree), source, axes, stride, next: 0 }
     }

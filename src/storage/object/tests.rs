@@ -39,7 +39,7 @@ pub(in crate::storage) fn s3() -> Location {
     assert!(address.ip().is_loopback(), "{endpoint} is not on loopback");
     let url =
         format!("s3://{}/{:x}/a tensor+é%41", variable("BLOCKTENSOR_TEST_S3_BUCKET"), random().unwrap());
-    Location::from(url).with_options([
+    Location::from(url).with_storage_options([
         ("endpoint", endpoint),
         ("access_key_id", variable("AWS_ACCESS_KEY_ID")),
         ("secret_access_key", variable("AWS_SECRET_ACCESS_KEY")),
@@ -49,7 +49,7 @@ pub(in crate::storage) fn s3() -> Location {
 /// A server that gives these replies in turn, and the request lines that it has seen. Status 0 cuts a reply short.
 async fn scripted(replies: &[(u16, &str)]) -> (Location, Arc<Mutex<Vec<String>>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let location = Location::from("s3://bucket/t").with_options([
+    let location = Location::from("s3://bucket/t").with_storage_options([
         ("endpoint", &*format!("http://{}", listener.local_addr().unwrap())),
         ("access_key_id", "test-key"),
         ("secret_access_key", SECRET),
@@ -148,7 +148,7 @@ async fn a_service_without_conditional_puts_is_refused_before_the_head_is_touche
         assert_fails(swap(&location).await, Unsupported, "conditional puts");
         assert!(!seen.lock().iter().any(|request| request.contains("head")));
     }
-    let disabled = scripted(&[]).await.0.with_options([("conditional_put", "disabled")]);
+    let disabled = scripted(&[]).await.0.with_storage_options([("conditional_put", "disabled")]);
     assert_fails(swap(&disabled).await, Unsupported, "conditional puts");
 }
 
@@ -192,13 +192,16 @@ async fn bad_options_are_refused_by_name() {
         ("aws_access_key_id", "other", "two names"),
     ] {
         assert_fails(
-            good.clone().with_options([(key, value)]).connect(&OpenFiles::new(1)),
+            good.clone().with_storage_options([(key, value)]).connect(&OpenFiles::new(1)),
             InvalidInput,
             mention,
         );
     }
     assert_eq!(connect(&good).profile().grace, Some(DEFAULT_GRACE));
-    assert_eq!(connect(&good.with_options([("grace_seconds", "5")])).profile().grace.unwrap().as_secs(), 5);
+    assert_eq!(
+        connect(&good.with_storage_options([("grace_seconds", "5")])).profile().grace.unwrap().as_secs(),
+        5
+    );
 }
 
 #[test]
@@ -228,9 +231,10 @@ async fn google_and_azure_requests_reach_their_endpoints() {
         ),
     ] {
         let (server, seen) = scripted(&[(403, "denied")]).await;
-        let (_, endpoint) = server.public_options().find(|(key, _)| *key == "endpoint").unwrap();
-        let location =
-            Location::from(url).with_options([(endpoint_key, endpoint)]).with_options(credentials.to_vec());
+        let (_, endpoint) = server.public_storage_options().find(|(key, _)| *key == "endpoint").unwrap();
+        let location = Location::from(url)
+            .with_storage_options([(endpoint_key, endpoint)])
+            .with_storage_options(credentials.to_vec());
         assert_fails(connect(&location).read_head().await, Io, "denied");
         assert_eq!(seen.lock()[0].replace("%2F", "/"), "GET /bucket/t/head HTTP/1.1");
     }
@@ -266,6 +270,6 @@ async fn on_s3_a_listing_runs_past_one_page() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs scripts/with-s3.sh"]
 async fn on_s3_a_wrong_key_is_an_error_and_not_a_missing_tensor() {
-    let storage = connect(&s3().with_options([("secret_access_key", SECRET)]));
+    let storage = connect(&s3().with_storage_options([("secret_access_key", SECRET)]));
     assert_fails(storage.read_head().await, Io, "SignatureDoesNotMatch");
 }

@@ -32,7 +32,7 @@ fn an_unusable_location_is_refused_by_name() {
     refused("s3:/bucket".into(), InvalidInput, "two slashes");
     refused("".into(), InvalidInput, "not a valid path");
     refused("a\0b".into(), InvalidInput, "not a valid path");
-    refused(Location::from("field").with_options([("region", "x")]), InvalidInput, "no options");
+    refused(Location::from("field").with_storage_options([("region", "x")]), InvalidInput, "no options");
     #[cfg(not(feature = "object-store"))]
     refused("s3://bucket/field".into(), Unsupported, "`object-store`");
 }
@@ -44,14 +44,14 @@ fn secrets_are_never_shown() {
         "s3://user:a/b@hunter2@bucket/field",
         "s3://bucket/field?sig=hunter2",
     ] {
-        let location = Location::from(text).with_options([
+        let location = Location::from(text).with_storage_options([
             ("AWS_REGION", "eu-west-1"),
             ("secret_access_key", "hunter2"),
             ("endpoint", "https://user:hunter2@host"),
             ("unheard_of", "hunter2"),
         ]);
         assert_eq!(format!("{location} {location:?}"), r#"s3://bucket/field Location("s3://bucket/field")"#);
-        assert_eq!(location.public_options().collect::<Vec<_>>(), [("aws_region", "eu-west-1")]);
+        assert_eq!(location.public_storage_options().collect::<Vec<_>>(), [("aws_region", "eu-west-1")]);
         let error = location.connect(&OpenFiles::new(1)).err().unwrap();
         assert!(error.kind() == InvalidInput && !error.message().contains("hunter2"), "{error:?}");
     }

@@ -126,7 +126,7 @@ impl<T: Value> Transaction<T> {
     ///
     /// # Errors
     /// The stream's own; `InvalidInput` for a coordinate that is out of bounds or that `duplicates` refuses.
-    pub async fn load(
+    pub async fn write_elements(
         &mut self,
         elements: impl futures::Stream<Item = Result<(Coord, T)>>,
         duplicates: Duplicates,
@@ -141,8 +141,8 @@ impl<T: Value> Transaction<T> {
         self.finish_load(load).await
     }
 
-    /// Like [`Self::load`], and several times faster, for elements that come in batches.
-    pub async fn load_batches(
+    /// Like [`Self::write_elements`], and several times faster, for elements that come in batches.
+    pub async fn write_coo_batches(
         &mut self,
         batches: impl futures::Stream<Item = Result<Coo<T>>>,
         duplicates: Duplicates,
@@ -158,7 +158,7 @@ impl<T: Value> Transaction<T> {
 }
 
 impl<T: Element> Transaction<T> {
-    /// Like [`Self::load`], for one column of indices for each axis and one of values.
+    /// Like [`Self::write_elements`], for one column of indices for each axis and one of values.
     pub async fn write_coo(
         &mut self,
         columns: &[impl AsRef<[u64]>],

@@ -24,6 +24,7 @@ use crate::{
 ///
 /// Writes of any size take bounded memory. A call that refuses its arguments leaves the transaction as it was.
 /// One that fails part-way, or whose future is dropped, leaves it refusing all further use.
+#[must_use = "a transaction that is dropped is rolled back"]
 pub struct Transaction<T> {
     pub(super) core: Arc<Core>,
     pub(super) base: Held,
@@ -40,7 +41,7 @@ pub struct Transaction<T> {
 impl<T: Value> Transaction<T> {
     pub(super) fn isolated(core: Arc<Core>, base: Held, session: Option<u64>) -> Self {
         let (schema, draft) =
-            (base.content.schema.clone(), Box::new(Draft::new(&core.store, &core.layout, session)));
+            (base.content.schema.as_stored(), Box::new(Draft::new(&core.store, &core.layout, session)));
         Self { core, base, is_isolated: true, session, schema, draft: Some(draft), element: PhantomData }
     }
 
@@ -117,13 +118,19 @@ impl<T: Value> Transaction<T> {
         self.draft.as_ref().map_or_else(|| Attributes::clone(base), |draft| draft.attributes_over(base))
     }
 
+    /// One attribute, as this transaction sees it.
+    pub fn attribute(&self, name: &str) -> Option<&serde_json::Value> {
+        let own = self.draft.as_ref().and_then(|draft| draft.attributes.get(name));
+        own.map_or_else(|| self.base.attributes.get(name), Option::as_ref)
+    }
+
     /// Sets one attribute.
     ///
     /// # Errors
     /// `LimitExceeded` if it takes more than 1 MiB as JSON. The commit fails so if they all do together.
     pub fn set_attribute(&mut self, name: &str, value: impl Into<serde_json::Value>) -> Result<()> {
         let alone = Attributes::from_iter([(name.to_owned(), value.into())]);
-        Content::encode_attributes(&alone)?;
+        check_attributes(&alone)?;
         self.draft()?.attributes.extend(alone.into_iter().map(|(name, value)| (name, Some(value))));
         Ok(())
     }
@@ -174,6 +181,14 @@ impl<T: Value> Transaction<T> {
         commit.bases.extend(is_isolated.then_some((base, None)));
         exec::offload(async move { commit.run(&core).await }).await
     }
+
+    /// Gives up the writes, as dropping it does.
+    pub fn rollback(self) {}
+}
+
+/// Refuses attributes that no version could hold.
+pub(crate) fn check_attributes(attributes: &Attributes) -> Result<()> {
+    Content::encode_attributes(attributes).map(drop)
 }
 
 fn broken() -> crate::Error {

@@ -75,9 +75,8 @@ impl<T: Value> Transaction<T> {
     /// # Errors
     /// As for [`Self::fill`], and `InvalidInput` if the shapes or the types differ.
     pub async fn assign(&mut self, selection: impl Selection, source: &View<T>) -> Result<()> {
-        let target = selection.resolve(self.shape())?;
+        let target = self.target(selection)?;
         check_dtype(source.dtype(), self.dtype())?;
-        Draft::check_write(&target, true)?;
         let source = source.pinned().await?;
         let kept = &source.shape()[spare_axes(source.shape(), target.shape())?..];
         let from = source.transform().reshape(kept)?.broadcast(target.shape())?;
@@ -86,6 +85,37 @@ impl<T: Value> Transaction<T> {
             Ok((draft, ()))
         })
         .await
+    }
+
+    /// Adds the rows that a view shows after the last, in bounded memory, and returns the ones that they became.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless the view has the tensor's type, and its shape on every axis but the first.
+    pub async fn append_view(&mut self, rows: &View<T>) -> Result<Range<u64>> {
+        check_dtype(rows.dtype(), self.dtype())?;
+        let rows = rows.pinned().await?;
+        let appended = self.grow_by(rows.shape()).await?;
+        self.assign([Index::from(appended.clone())], &rows).await?;
+        Ok(appended)
+    }
+
+    /// Makes room at the end for values of shape `found`, and returns the new rows.
+    async fn grow_by(&mut self, found: &[u64]) -> Result<Range<u64>> {
+        let shape = self.shape();
+        let fits = !found.is_empty() && found.get(1..) == shape.get(1..);
+        ensure!(fits, InvalidInput, "values of shape {found:?} cannot be appended to shape {shape}");
+        let start = shape.rows();
+        let end = start
+            .checked_add(found[0])
+            .ok_or_else(|| err!(LimitExceeded, "the first axis would pass 2^64"))?;
+        self.resize(end).await?;
+        Ok(start..end)
+    }
+
+    /// What a selection names, if that can be written to.
+    pub(crate) fn target(&self, selection: impl Selection) -> Result<Transform> {
+        let target = selection.resolve(self.shape())?;
+        Draft::check_write(&target, true).map(|()| target)
     }
 
     async fn write_array<E>(&mut self, view: Transform, mut values: ArrayViewD<'_, E>) -> Result<()>
@@ -137,16 +167,9 @@ impl<T: Element> Transaction<T> {
     /// # Errors
     /// `InvalidInput` unless the array has the tensor's shape on every axis but the first.
     pub async fn append<'a, D: Dimension>(&mut self, rows: impl AsArray<'a, T, D>) -> Result<Range<u64>> {
-        let (rows, shape) = (rows.into(), self.shape());
+        let rows = rows.into();
         let found: Dims = rows.shape().iter().map(|&len| len as u64).collect();
-        let fits = !found.is_empty() && found.get(1..) == shape.get(1..);
-        ensure!(fits, InvalidInput, "an array of shape {found:?} cannot be appended to shape {shape}");
-        let end = shape
-            .rows()
-            .checked_add(found[0])
-            .ok_or_else(|| err!(LimitExceeded, "the first axis would pass 2^64"))?;
-        let appended = shape.rows()..end;
-        self.resize(end).await?;
+        let appended = self.grow_by(&found).await?;
         self.write([Index::from(appended.clone())], rows).await?;
         Ok(appended)
     }

@@ -76,8 +76,23 @@ impl<T: Value> View<T> {
     }
 
     /// The snapshot that this is a view of, if it is one.
-    pub fn snapshot(&self) -> Option<Snapshot<T>> {
+    pub fn as_snapshot(&self) -> Option<Snapshot<T>> {
         self.fixed.clone().map(|held| Snapshot::new(Arc::clone(&self.core), held))
+    }
+
+    /// Whether it always shows one version, as snapshots and their views do.
+    pub fn is_pinned(&self) -> bool {
+        self.fixed.is_some()
+    }
+
+    /// The number of the version that a read would see now.
+    pub fn version(&self) -> u64 {
+        self.current().number
+    }
+
+    /// Whether it shows all of `version`, in order.
+    fn is_all_of(&self, version: &Version) -> bool {
+        self.transform.is_identity() && self.shape() == version.content.schema.shape()
     }
 
     /// The same view, held at the version that it shows now, so that several reads agree.
@@ -130,14 +145,10 @@ impl<T: Value> View<T> {
     ///
     /// # Errors
     /// `LimitExceeded` if a dense tensor cannot have this shape.
-    pub fn schema(&self) -> Result<Schema> {
+    pub fn schema_for_copy(&self) -> Result<Schema> {
         let version = self.current();
         let own = &version.content.schema;
-        if self.transform.is_identity() && self.shape() == own.shape() {
-            Ok(own.clone())
-        } else {
-            own.with_shape(self.shape())
-        }
+        if self.is_all_of(&version) { Ok(own.as_stored()) } else { own.with_shape(self.shape()) }
     }
 
     /// A cache key for what the view shows, with no block read. See [`Fingerprint`].

@@ -34,13 +34,9 @@ impl<T: Value> View<T> {
 
     /// Cuts the view along cells of whole blocks that span up to `elements` positions each, and at least one block.
     pub fn parts_of(&self, elements: u64) -> Parts<T> {
-        Parts { whole: self.clone(), cuts: self.transform.cut(&self.cell(elements)) }
-    }
-
-    /// The shape, on the tensor's own axes, of the cells that [`Self::parts_of`] cuts along.
-    pub fn cell(&self, elements: u64) -> Vec<u64> {
         let stored = self.current().content.tree.summary();
-        self.core.layout.cell_within(self.transform.source_shape(), &stored, elements).to_vec()
+        let cell = self.core.layout.cell_within(self.transform.source_shape(), &stored, elements);
+        Parts { whole: self.clone(), cuts: self.transform.cut(&cell) }
     }
 }
 

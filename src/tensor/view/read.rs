@@ -80,6 +80,16 @@ impl<T: Value> View<T> {
         on_one_version!(self, |source, view| reads::coo(source, view))
     }
 
+    /// How many elements are not zero: in constant time for a whole tensor, and otherwise by reading them.
+    pub async fn count_nonzeros(&self) -> Result<u64> {
+        let version = self.current();
+        if self.is_all_of(&version) {
+            return Ok(version.content.tree.summary().nonzeros);
+        }
+        let add = |count, batch: Coo<T>| std::future::ready(Ok(count + batch.len() as u64));
+        self.coo_batches().try_fold(0, add).await
+    }
+
     /// A cryptographic hash of what the view shows. See [`ContentHash`].
     pub async fn content_hash(&self) -> Result<ContentHash> {
         on_one_version!(self, |source, view| exec::offload(ContentHash::of(source, view)))
@@ -129,8 +139,13 @@ impl<T: Value> View<T> {
 
     /// The little-endian bytes of every element, zeros included, in row-major order and in batches.
     pub fn byte_batches(&self) -> Stream<Vec<u8>> {
-        self.stream(|source, view| {
-            let slabs = view.slabs((source.store.budget().batch_bytes() / source.layout.width()) as u64);
+        self.byte_batches_of((self.budget().batch_bytes() / self.dtype().width()) as u64)
+    }
+
+    /// Like [`Self::byte_batches`], with at most `elements` in a batch.
+    pub(crate) fn byte_batches_of(&self, elements: u64) -> Stream<Vec<u8>> {
+        self.stream(move |source, view| {
+            let slabs = view.slabs(elements);
             Ok(stream::unfold(
                 (source, view, slabs),
                 async |(source, view, mut slabs): (Source, Transform, Slabs)| {

@@ -52,7 +52,7 @@ impl<T: Value> View<T> {
 
     /// Copies the view and its tensor's attributes to a new tensor, in bounded memory.
     ///
-    /// The schema may have any kind and blocks; [`Self::schema`] gives one to start from. The new tensor shares
+    /// The schema may have any kind and blocks; [`Self::schema_for_copy`] gives one to start from. The new tensor shares
     /// this one's [`Budget`](crate::Budget). It appears whole or not at all.
     ///
     /// # Errors

@@ -4,9 +4,7 @@
 use bytes::{Buf, Bytes};
 use futures::Stream;
 
-use super::{
-    BOOL, Input, LIST, LIST_END, MAP, MAP_END, NONE, U64, element_len, for_dtype, is_complex, swap, tag_of,
-};
+use super::{BOOL, Input, LIST, LIST_END, MAP, MAP_END, NONE, U64, element_len, for_dtype, swap, tag_of};
 use crate::{
     error::{Error, Result, ensure},
     schema::{MAX_WIDTH, Shape},
@@ -55,7 +53,7 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Input<S> {
         let (dtype, mut padded) = (records.dtype, [0; MAX_WIDTH]);
         let (tag, what, value) =
             (tag_of(dtype), "a value of the stream's type", &mut padded[..dtype.width()]);
-        if is_complex(dtype) {
+        if dtype.is_complex() {
             let (re, im) = value.split_at_mut(dtype.width() / 2);
             self.expect(LIST, what).await?;
             self.scalar(tag, what, re).await?;

@@ -37,13 +37,9 @@ const fn tag_of(dtype: DType) -> u8 {
     }
 }
 
-const fn is_complex(dtype: DType) -> bool {
-    matches!(dtype, DType::Complex64 | DType::Complex128)
-}
-
 /// The bytes that `[[index, …], value]` takes.
 const fn element_len(rank: usize, dtype: DType) -> usize {
-    let punctuation = if is_complex(dtype) { 4 } else { 1 };
+    let punctuation = if dtype.is_complex() { 4 } else { 1 };
     4 + 9 * rank + punctuation + dtype.width()
 }
 
@@ -51,7 +47,7 @@ const fn element_len(rank: usize, dtype: DType) -> usize {
 /// inside copies fixed sizes.
 macro_rules! for_dtype {
     ($dtype:expr, $function:ident $arguments:tt) => {
-        match ($dtype.width(), $crate::wire::direct::is_complex($dtype)) {
+        match ($dtype.width(), $dtype.is_complex()) {
             (1, _) => $function::<1, false> $arguments,
             (2, _) => $function::<2, false> $arguments,
             (4, _) => $function::<4, false> $arguments,

@@ -167,7 +167,7 @@ impl Process {
             Action::Abort(prepared) => tensor.abort_session(prepared.changes.session()).await?,
             Action::Tag(name, version) => tensor.tag(name, *version).await?,
             Action::RemoveTag(name) => tensor.remove_tag(name).await?,
-            Action::KeepVersions(count) => tensor.set_keep_versions(*count).await?,
+            Action::KeepVersions(count) => tensor.set_keep_versions(Some(*count)).await?,
             Action::Restore(version) => _ = tensor.restore(*version).await?,
             Action::Compact => tensor.compact().await?,
             Action::TakeSnapshot => {

@@ -180,7 +180,7 @@ impl Edit {
             Self::Write(area, values) => txn.write(indices(area), values).await,
             Self::Receive(area, _, sent) => {
                 let chunks = stream::iter(sent.iter().cloned().map(Ok::<_, Error>));
-                wire::receive_into(chunks, txn, indices(area), None).await
+                wire::receive_into(chunks, txn, indices(area), wire::Limits::default()).await
             }
             Self::Resize(rows) => txn.resize(*rows as u64).await,
             Self::Append(rows) => txn.append(rows).await.map(drop),

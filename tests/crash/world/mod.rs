@@ -72,7 +72,8 @@ pub fn schema(dice: &mut Dice, is_sparse: bool) -> Verdict<Schema> {
 
 /// No memory makes every write staged or spilled; a little makes some; plenty makes none.
 pub fn options(dice: &mut Dice) -> Options {
-    Options::default().with_budget(Budget::new(dice.pick(&[0, 4 << 10, 1 << 20]), dice.pick(&[1, 16])))
+    Options::default()
+        .with_budget(Budget::new(dice.pick(&[0, 4 << 10, 1 << 20])).with_open_files(dice.pick(&[1, 16])))
 }
 
 impl World {

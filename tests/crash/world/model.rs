@@ -71,7 +71,7 @@ impl Model {
     pub async fn describes(&self, tensor: &Tensor<i32>, rivals: &[Self]) -> Result<bool> {
         let mut same = tensor.version() == self.version()
             && tensor.tags().await? == self.tags
-            && tensor.keep_versions().await? == self.keep_versions
+            && tensor.keep_versions().await?.unwrap_or(u64::MAX) == self.keep_versions
             && Content::of(&tensor.snapshot().await?).await? == **self.content();
         for prepared in rivals.iter().chain(slice::from_ref(self)).flat_map(|state| &state.prepared) {
             let is_open = match tensor.begin_in(prepared.changes.session()).await {

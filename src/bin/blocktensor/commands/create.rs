@@ -61,7 +61,7 @@ pub struct Copy {
 impl Copy {
     pub async fn run(self, options: Options) -> Outcome {
         let view = self.source.open(options).await?;
-        let mut schema = view.schema()?;
+        let mut schema = view.schema_for_copy()?;
         if self.layout.kind().is_some_and(|kind| kind != schema.kind()) {
             let other = self.layout.start(view.dtype(), view.shape())?;
             schema = other.with_block_size(schema.block_size())?.with_compression(schema.compression());

@@ -6,11 +6,7 @@ use blocktensor::{
     DType, Duplicates, Location, Options,
     formats::{self, ExportOptions, Format, ImportOptions, Progress},
 };
-use clap::{
-    Args, ValueHint,
-    builder::{PossibleValuesParser, TypedValueParser},
-    value_parser,
-};
+use clap::{Args, ValueHint, value_parser};
 
 use crate::{
     args::{self, Layout, List, Selection},
@@ -18,14 +14,11 @@ use crate::{
     progress::Bar,
 };
 
-const DUPLICATES: &[(&str, Duplicates)] =
-    &[("sum", Duplicates::Sum), ("last", Duplicates::Last), ("error", Duplicates::Error)];
-
 /// What both directions need to know about a file.
 #[derive(Args)]
 struct File {
     /// The file's format, if its name does not tell
-    #[arg(long, value_parser = format())]
+    #[arg(long, value_parser = args::named(Format::ALL, Format::name))]
     format: Option<Format>,
     /// The array's name, in a format that can hold several
     #[arg(long)]
@@ -60,7 +53,7 @@ pub struct Import {
     #[arg(long)]
     shape: Option<List<u64>>,
     /// What to do with a coordinate that is given twice
-    #[arg(long, value_name = "RULE", default_value = "sum", value_parser = args::one_of(DUPLICATES))]
+    #[arg(long, value_name = "RULE", default_value = "sum", value_parser = args::named(Duplicates::ALL, Duplicates::name))]
     duplicates: Duplicates,
     #[command(flatten)]
     layout: Layout,
@@ -73,20 +66,38 @@ impl Import {
 
     pub async fn run(self, options: Options) -> Outcome {
         let (_bar, progress) = progress("importing");
-        let mut import = ImportOptions::default();
-        import.format = self.file.format;
-        import.name = self.file.name;
-        import.dtype = self.file.dtype;
-        import.index_base = self.file.index_base;
-        import.shape = self.shape.map(|shape| shape.0);
-        import.duplicates = self.duplicates;
-        import.kind = self.layout.kind();
-        import.sparse_axis = self.layout.sparse_axis;
-        import.block_size = self.layout.blocks.block_size;
-        import.tile = self.layout.blocks.tile.map(|tile| tile.0);
-        import.compression = self.layout.blocks.compression.unwrap_or_default();
-        import.options = options;
-        import.progress = Some(progress);
+        let mut import = ImportOptions::default()
+            .with_options(options)
+            .with_progress(progress)
+            .with_duplicates(self.duplicates)
+            .with_compression(self.layout.blocks.compression.unwrap_or_default());
+        if let Some(format) = self.file.format {
+            import = import.with_format(format);
+        }
+        if let Some(name) = self.file.name {
+            import = import.with_name(name);
+        }
+        if let Some(dtype) = self.file.dtype {
+            import = import.with_dtype(dtype);
+        }
+        if let Some(index_base) = self.file.index_base {
+            import = import.with_index_base(index_base);
+        }
+        if let Some(List(shape)) = self.shape {
+            import = import.with_shape(shape);
+        }
+        if let Some(kind) = self.layout.kind() {
+            import = import.with_kind(kind);
+        }
+        if let Some(sparse_axis) = self.layout.sparse_axis {
+            import = import.with_sparse_axis(sparse_axis);
+        }
+        if let Some(block_size) = self.layout.blocks.block_size {
+            import = import.with_block_size(block_size);
+        }
+        if let Some(List(tile)) = self.layout.blocks.tile {
+            import = import.with_tile(tile);
+        }
         formats::import(self.src, self.dir, import).await?;
         Ok(())
     }
@@ -115,19 +126,21 @@ impl Export {
     pub async fn run(self, options: Options) -> Outcome {
         let view = self.selection.open(options).await?;
         let (_bar, progress) = progress("exporting");
-        let mut export = ExportOptions::default();
-        export.format = self.file.format;
-        export.name = self.file.name;
-        export.dtype = self.file.dtype;
-        export.index_base = self.file.index_base;
-        export.force = self.force;
-        export.progress = Some(progress);
+        let mut export = ExportOptions::default().with_force(self.force).with_progress(progress);
+        if let Some(format) = self.file.format {
+            export = export.with_format(format);
+        }
+        if let Some(name) = self.file.name {
+            export = export.with_name(name);
+        }
+        if let Some(dtype) = self.file.dtype {
+            export = export.with_dtype(dtype);
+        }
+        if let Some(index_base) = self.file.index_base {
+            export = export.with_index_base(index_base);
+        }
         Ok(formats::export(&view, self.out, export).await?)
     }
-}
-
-fn format() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name())).try_map(|name| name.parse())
 }
 
 fn progress(label: &'static str) -> (Bar, Progress) {

@@ -1,6 +1,11 @@
 //! `log`, `tag`, `restore` and `compact`.
 
-use std::{collections::BTreeMap, num::NonZero, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    num::NonZero,
+    str::FromStr,
+};
 
 use blocktensor::{Options, Revision};
 use clap::Args;
@@ -141,23 +146,30 @@ pub struct Compact {
     dir: Dir,
     /// Keep the newest N versions, or `all`, now and from now on
     #[arg(long, value_name = "N", value_parser = version_count)]
-    keep_versions: Option<NonZero<u64>>,
+    keep_versions: Option<Kept>,
 }
+
+/// How many versions stay; `None` for all.
+#[derive(Clone)]
+struct Kept(Option<NonZero<u64>>);
 
 impl Compact {
     pub async fn run(self, options: Options) -> Outcome {
         let tensor = self.dir.open(options).await?;
-        if let Some(count) = self.keep_versions {
-            tensor.set_keep_versions(count.get()).await?;
+        if let Some(Kept(count)) = self.keep_versions {
+            tensor.set_keep_versions(count.map(NonZero::get)).await?;
         }
         let before = HumanBytes(tensor.bytes_on_disk().await?);
         let bar = Bar::watching("compacting", tensor.clone(), None);
         tensor.compact().await?;
         drop(bar);
-        output::line(format_args!("{} on disk, was {before}", HumanBytes(tensor.bytes_on_disk().await?)))
+        let after = HumanBytes(tensor.bytes_on_disk().await?);
+        // The work is done, whether or not anyone can be told.
+        drop(writeln!(io::stderr(), "{after} on disk, was {before}"));
+        Ok(())
     }
 }
 
-fn version_count(text: &str) -> Result<NonZero<u64>, &'static str> {
-    if text == "all" { Ok(NonZero::<u64>::MAX) } else { text.parse().or(Err("expected 1 or more, or `all`")) }
+fn version_count(text: &str) -> Result<Kept, &'static str> {
+    (text != "all").then(|| text.parse()).transpose().map(Kept).or(Err("expected 1 or more, or `all`"))
 }

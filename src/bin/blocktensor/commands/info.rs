@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use blocktensor::{Attributes, Compression, Options, Result, Scalar, View};
+use blocktensor::{Attributes, Options};
 use clap::Args;
-use futures::TryStreamExt;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 
@@ -31,16 +30,17 @@ pub struct Info {
     json: bool,
 }
 
-/// One fact, for programs and for people. People are not shown one that is null.
+/// One fact, for programs and for people. People are not shown one that has no text.
 struct Fact {
     key: &'static str,
     value: Value,
-    text: String,
+    text: Option<String>,
 }
 
 impl Fact {
     fn new(key: &'static str, value: impl Into<Value>, text: impl fmt::Display) -> Self {
-        Self { key, value: value.into(), text: text.to_string() }
+        let value = value.into();
+        Self { key, text: (!value.is_null()).then(|| text.to_string()), value }
     }
 
     fn word(key: &'static str, word: impl fmt::Display) -> Self {
@@ -55,9 +55,10 @@ impl Fact {
 impl Info {
     pub async fn run(self, options: Options) -> Outcome {
         let snapshot = self.selection.version.open(options).await?;
-        let (view, tensor, schema) = (self.selection.of(&snapshot)?, snapshot.tensor(), snapshot.schema()?);
-        let is_whole = view.transform() == snapshot.transform();
-        let nonzeros = if is_whole { snapshot.nonzeros() } else { count_nonzeros(&view).await? };
+        let (view, tensor, schema) = (self.selection.of(&snapshot)?, snapshot.tensor(), snapshot.schema());
+        let bar = self.selection.slice.is_some().then(|| Bar::reading("counting", &view));
+        let nonzeros = view.count_nonzeros().await?;
+        drop(bar);
         let density = nonzeros as f64 / view.shape().size().max(1) as f64;
         let (bytes, kept) = (tensor.bytes_on_disk().await?, tensor.keep_versions().await?);
         let mut facts = vec![
@@ -70,13 +71,14 @@ impl Info {
             Fact::new("tile", schema.tile(), format_args!("{:?}", schema.tile().unwrap_or_default())),
             Fact::count("block_size", schema.block_size() as u64),
             Fact::count("blocks", snapshot.blocks()),
-            Fact::word(
-                "compression",
-                if schema.compression() == Compression::Zstd { "zstd" } else { "none" },
-            ),
+            Fact::word("compression", schema.compression()),
             Fact::new("bytes_on_disk", bytes, HumanBytes(bytes)),
             Fact::new("version", snapshot.version(), snapshot.version()),
-            Fact::new("keep_versions", kept, if kept == u64::MAX { "all".into() } else { kept.to_string() }),
+            Fact {
+                key: "keep_versions",
+                value: kept.into(),
+                text: Some(kept.map_or("all".into(), |count| count.to_string())),
+            },
             Fact::word("fingerprint", view.fingerprint()),
         ];
         if self.content_hash {
@@ -88,11 +90,6 @@ impl Info {
     }
 }
 
-async fn count_nonzeros(view: &View<Scalar>) -> Result<u64> {
-    let _bar = Bar::reading("counting", view);
-    view.coo_batches().try_fold(0, async |count, batch| Ok(count + batch.len() as u64)).await
-}
-
 fn print_json(facts: Vec<Fact>, attributes: &Attributes) -> Outcome {
     let pairs = facts.into_iter().map(|fact| (fact.key, fact.value));
     output::line(pairs.chain([("attributes", json!(attributes))]).collect::<Value>())
@@ -100,7 +97,7 @@ fn print_json(facts: Vec<Fact>, attributes: &Attributes) -> Outcome {
 
 fn print_table(facts: Vec<Fact>, attributes: &Attributes) -> Outcome {
     let row = |key: &str, text: &str| output::line(format_args!("{key:15}{text}"));
-    facts.iter().filter(|fact| !fact.value.is_null()).try_for_each(|fact| row(fact.key, &fact.text))?;
+    facts.iter().try_for_each(|fact| fact.text.as_ref().map_or(Ok(()), |text| row(fact.key, text)))?;
     for (index, (name, value)) in attributes.iter().enumerate() {
         let mut text = format!("{name} = {value}");
         if let Some((end, _)) = text.char_indices().nth(ATTRIBUTE_WIDTH) {

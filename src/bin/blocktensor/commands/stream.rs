@@ -7,7 +7,7 @@ use std::{
 
 use blocktensor::{
     Location, Options, Scalar,
-    wire::{self, Destination},
+    wire::{self, Destination, Limits},
 };
 use clap::{Args, ValueHint};
 use futures::TryStreamExt;
@@ -75,7 +75,7 @@ impl Receive {
             destination = destination.with_tile(tile);
         }
         if let Some(most) = self.max_elements {
-            destination = destination.with_max_elements(most);
+            destination = destination.with_limits(Limits::default().with_max_elements(most));
         }
         let (_bar, counter) = Bar::counting("receiving");
         let bytes = wire::chunks(stdin).inspect_ok(|chunk| counter.add(chunk.len()));

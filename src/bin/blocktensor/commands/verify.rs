@@ -1,6 +1,6 @@
 //! `verify`.
 
-use blocktensor::{Error, ErrorKind, Options, Report, Result};
+use blocktensor::{ErrorKind, Options, Report, Result};
 use clap::Args;
 use serde_json::json;
 
@@ -60,7 +60,8 @@ impl Verify {
     fn print(&self, report: &Report) -> Outcome {
         let (versions, blocks) = (report.versions, report.blocks);
         if self.json {
-            let damage: Vec<_> = report.damage.iter().map(Error::message).collect();
+            let damage: Vec<_> =
+                report.damage.iter().map(|error| json!({"message": error.message()})).collect();
             output::line(json!({"versions": versions, "blocks": blocks, "damage": damage}))
         } else if report.is_sound() {
             output::line(format_args!("ok: {} in {}", counted(blocks, "block"), counted(versions, "version")))

@@ -1,6 +1,6 @@
 //! Reduces a plane of any size to a grid of a few hundred cells a side, in one pass over its nonzeros.
 
-use blocktensor::{DType, Kind, Result, Scalar, View};
+use blocktensor::{Kind, Result, Scalar, View};
 use futures::TryStreamExt;
 
 use crate::number::Number;
@@ -120,8 +120,7 @@ impl Cells {
                 Cell::Value((tally.sum * (area / finite)).max(least).min(most))
             }
         };
-        let is_complex = matches!(plane.dtype(), DType::Complex64 | DType::Complex128);
-        let what = if is_complex { "magnitude" } else { "value" };
+        let what = if plane.dtype().is_complex() { "magnitude" } else { "value" };
         let caption = match (area > 1.0, is_sparse) {
             (false, _) => format!("{what} of each {}", if is_sparse { "nonzero" } else { "element" }),
             (true, true) => format!("nonzeros per {} x {} cell, {nonzeros} in all", rows.step, columns.step),

@@ -1,29 +1,20 @@
-//! FROSTT's `.tns`, where each line is a coordinate and a value, and the Tensor Toolbox's header for it.
+//! Reads a `.tns` file, with or without the Tensor Toolbox's header.
 
-use std::{
-    fs::File,
-    io::{Seek, Write},
-    path::Path,
-};
+use std::{io::Seek, path::Path};
 
-use futures::TryStreamExt;
-
-use super::{
-    export::Export,
-    import::{Batch, Description, Import},
-    input::{read_array, read_vec},
-    number::Number,
-    text::{Choice, Cursor, Entries, Field, Grammar, Printer, Reader, Values, with_fitting_type},
-};
 use crate::{
     Kind, NewTensor, Scalar, Shape,
     error::{Result, ensure, err},
+    formats::{
+        import::{Batch, Description, Import},
+        text::{Choice, Cursor, Entries, Field, Grammar, Reader, Values, with_fitting_type},
+    },
 };
 
 /// The Tensor Toolbox gives its other kinds of file the same extension.
 const OTHER_DIALECTS: &[&str] = &["ktensor", "ttensor", "tensor", "matrix"];
 
-pub(super) async fn import(source: &Path, import: &Import) -> Result<NewTensor<Scalar>> {
+pub(in crate::formats) async fn import(source: &Path, import: &Import) -> Result<NewTensor<Scalar>> {
     with_fitting_type(source, import, |source, import, choice| Box::pin(read(source, import, choice))).await
 }
 
@@ -47,7 +38,7 @@ async fn read(source: &Path, import: &Import, choice: &Choice) -> Result<NewTens
     ensure!(
         shape.is_some() || !words.is_empty(),
         InvalidInput,
-        "it has no entries, so give its shape (--shape)"
+        "it has no entries, so give the option `shape`"
     );
     let rank = shape.as_ref().map_or_else(|| words.len().max(2) - 1, Shape::rank);
     Shape::new(vec![1; rank]).map_err(|error| error.context("in the first entry"))?;
@@ -66,19 +57,13 @@ async fn read(source: &Path, import: &Import, choice: &Choice) -> Result<NewTens
         for (len, column) in lengths.iter_mut().zip(&batch.columns) {
             *len = column.iter().fold(*len, |len, &index| len.max(index + 1));
         }
-        keep(&batch, &mut file)?;
+        batch.keep(&mut file)?;
         batches += 1;
         import.meter.tick().await;
     }
     file.rewind()?;
-    let mut kept = (0..batches).map(|_| body.recall(&mut file));
+    let mut kept = (0..batches).map(|_| Batch::recall(&mut file, rank, body.values.dtype));
     import.load(&describe(Shape::new(lengths)?), &mut kept).await
-}
-
-fn keep(batch: &Batch, file: &mut File) -> Result<()> {
-    file.write_all(&(batch.values.len() as u64).to_le_bytes())?;
-    file.write_all(&batch.values)?;
-    batch.columns.iter().try_for_each(|column| Ok(file.write_all(bytemuck::cast_slice(column))?))
 }
 
 /// Reads the lines after `sptensor`: the rank, the shape and the number of entries.
@@ -104,19 +89,6 @@ struct Body<'a> {
     values: Values<'a>,
 }
 
-impl Body<'_> {
-    /// Reads a batch that [`keep`] wrote.
-    fn recall(&self, file: &mut File) -> Result<Batch> {
-        let len = u64::from_le_bytes(read_array(file)?);
-        let (values, count) = (read_vec(file, len)?, len as usize / self.values.dtype.width());
-        let mut columns = vec![vec![0; count]; self.rank];
-        for column in &mut columns {
-            std::io::Read::read_exact(file, bytemuck::cast_slice_mut(column))?;
-        }
-        Ok(Batch { columns, values })
-    }
-}
-
 impl Grammar for Body<'_> {
     fn rank(&self) -> usize {
         self.rank
@@ -133,7 +105,7 @@ impl Grammar for Body<'_> {
             let index = written.checked_sub(self.base).ok_or_else(|| {
                 err!(
                     InvalidInput,
-                    "an index is 0, but they count from 1; for a 0-based file use --index-base 0"
+                    "an index is 0, but they count from 1; for a 0-based file set the option `index_base` to 0"
                 )
             })?;
             let len = self.shape.as_ref().map_or(u64::MAX, |shape| shape[axis]);
@@ -147,34 +119,4 @@ impl Grammar for Body<'_> {
         batch.values.extend_from_slice(self.values.read(line)?.as_bytes());
         Ok(())
     }
-}
-
-pub(super) async fn export(export: &Export, file: &File) -> Result<()> {
-    let (shape, dtype, base) = (export.view.shape(), export.dtype, export.options.index_base.unwrap_or(1));
-    ensure!(shape.rank() > 0, Unsupported, "a tns file cannot hold a tensor of rank 0; use npy");
-    let is_complex = matches!(Number::class(dtype), Number::Complex(..));
-    ensure!(!is_complex, Unsupported, "a tns file cannot hold {dtype}; use npz or mtx");
-    let mut printer = Printer::new(export, file);
-    if shape.size() == 0 {
-        // No list of coordinates implies an empty axis.
-        let lengths: Vec<_> = shape.iter().map(u64::to_string).collect();
-        printer.write(format!("sptensor\n{}\n{}\n0\n", shape.rank(), lengths.join(" ")).as_bytes())?;
-        return printer.finish();
-    }
-    export.count(1).await?;
-    let (mut batches, mut implied) = (export.nonzeros(), vec![0; shape.rank()]);
-    while let Some(batch) = batches.try_next().await? {
-        let columns: Vec<_> = batch.columns().collect();
-        for (len, column) in implied.iter_mut().zip(&columns) {
-            *len = column.iter().fold(*len, |len, &index| len.max(index + 1));
-        }
-        printer.entries(&columns, base, batch.value_bytes()).await?;
-    }
-    if implied != **shape {
-        // Readers take the shape from the largest indices, so a zero in the last corner tells them.
-        let corner: Vec<_> = shape.iter().map(|len| [len - 1]).collect();
-        let columns: Vec<_> = corner.iter().map(<[u64; 1]>::as_slice).collect();
-        printer.entries(&columns, base, Scalar::zero(dtype).as_bytes()).await?;
-    }
-    printer.finish()
 }
