@@ -82,7 +82,7 @@ def create(
     Args:
         location: A folder, or a URL that starts with `s3://`, `gs://` or `az://`.
         shape: The length of each axis. Only the first can change later.
-        dtype: A NumPy bool, integer, float or complex type, or "bfloat16". The text "u8" or "i8" is refused as ambiguous.
+        dtype: A NumPy bool, integer, float or complex type, or "bfloat16". "u8" and "i8" are refused as ambiguous.
         sparse: Whether to store only the nonzeros. By default, only if there is a `sparse_axis`.
         sparse_axis: The last of the axes whose coordinates name an entry of a sparse tensor.
         block_size: The most elements in a block; by default 4,096.

@@ -1,11 +1,11 @@
 """Tensors and views behave as NumPy users expect."""
 
 import ast
-import pickle
 import gc
 import subprocess
 import sys
 import tracemalloc
+import pickle
 from pathlib import Path
 
 import numpy as np

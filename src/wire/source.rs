@@ -18,7 +18,7 @@ pub(super) enum Piece {
 
 /// The header of a view's stream, and the rest in batches of about `batch_bytes`. Nothing is read until it is polled.
 pub(super) fn open<T: Value>(view: &View<T>, batch_bytes: usize) -> (Header, BoxStream<'static, Piece>) {
-    let schema = view.schema();
+    let schema = view.schema_for_copy();
     // Only a dense view can be too large for a schema.
     let sparse_axis = schema.as_ref().ok().and_then(|schema| schema.sparse_axis()).map(|axis| axis as u64);
     let header = Header { dtype: view.dtype(), shape: view.shape().clone(), sparse_axis };
