@@ -2,10 +2,10 @@
 
 import ast
 import gc
+import pickle
 import subprocess
 import sys
 import tracemalloc
-import pickle
 from pathlib import Path
 
 import numpy as np

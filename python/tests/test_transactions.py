@@ -98,7 +98,7 @@ def test_snapshots_and_pinned_views_keep_their_version(t):
     assert (snapshot[:].tolist(), snapshot.nnz, snapshot.version) == ([1, 2, 3, 4], 4, 1)
     assert (pinned[1], pinned.version, pinned.is_pinned) == (2, 1, True)
     assert (live[1], live.version, live.is_pinned) == (0, 2, False)
-    assert list(snapshot.diff(t.snapshot())) == [bt.Difference((1,), np.int32(2), np.int32(0))]
+    assert list(snapshot.diff(t.snapshot())) == [bt.Difference(coord=(1,), old=np.int32(2), new=np.int32(0))]
     for frozen in snapshot, pinned:
         with pytest.raises(ValueError, match="snapshot"):
             frozen[0] = 5
