@@ -124,6 +124,11 @@ pub(crate) trait Storage: Send + Sync + 'static {
     /// Durably writes the first head of a claimed place. Fails with `AlreadyExists` rather than replace one.
     async fn create_head(&self, bytes: Bytes) -> Result<StoredHead>;
 
+    /// Deletes the markers of unfinished creations if there is a head, whose loss they would pass off as "no tensor".
+    async fn clear_markers(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Reads the head, without waiting for writers.
     ///
     /// Fails with `NotFound` if there is no tensor here, and with `Corrupt` if there are the remains of one.

@@ -1,8 +1,11 @@
 //! The primitives of every stored structure: little-endian words, LEB128 numbers and counted bytes.
 //!
-//! Decoding trusts nothing. It fails with `Corrupt`, and the caller adds which structure it was reading.
+//! Decoding trusts nothing. It fails with `Corrupt`, or with `Unsupported` for what only a later release writes,
+//! and the caller adds which structure it was reading.
 
-use crate::error::{Error, Result, err};
+use std::collections::BTreeMap;
+
+use crate::error::{Error, Result, ensure, err};
 
 /// The CRC-64/XZ of `bytes`.
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
@@ -167,7 +170,7 @@ impl<T: Record> Record for Vec<T> {
     }
 }
 
-impl<K: Record + Ord, V: Record> Record for std::collections::BTreeMap<K, V> {
+impl<K: Record + Ord, V: Record> Record for BTreeMap<K, V> {
     fn put(&self, out: &mut Vec<u8>) {
         self.len().put(out);
         for (key, value) in self {
@@ -189,6 +192,25 @@ impl Record for String {
 
     fn take(input: &mut Input<'_>) -> Result<Self> {
         Self::from_utf8(input.get()?).map_err(|_| malformed("text is not UTF-8"))
+    }
+}
+
+/// Fields of later releases. This one ignores them, and keeps them when it writes their record again.
+pub(crate) type Extra = BTreeMap<u64, Vec<u8>>;
+
+/// The first field of a structure whose layout a later release may change on its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edition;
+
+impl Record for Edition {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(1);
+    }
+
+    fn take(input: &mut Input<'_>) -> Result<Self> {
+        let edition: u8 = input.get()?;
+        ensure!(edition == 1, Unsupported, "it is of edition {edition}, and this build reads 1");
+        Ok(Self)
     }
 }
 

@@ -65,6 +65,7 @@ pub(crate) struct Store {
     pins: parking_lot::Mutex<Option<(Pointer, Arc<Pins>)>>,
     /// Orders this handle's writers before they compete with other handles for the storage's lock.
     appender: tokio::sync::Mutex<update::Appender>,
+    setbacks: parking_lot::Mutex<reclaim::Setbacks>,
 }
 
 /// A head, and the version that it names.
@@ -120,6 +121,7 @@ impl Store {
             newest: RwLock::new(Arc::new(state)),
             pins: parking_lot::Mutex::default(),
             appender: tokio::sync::Mutex::default(),
+            setbacks: parking_lot::Mutex::default(),
         })
     }
 

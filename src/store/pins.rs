@@ -6,7 +6,10 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use super::{Backoff, Part, State, Store, encoding::record};
+use super::{
+    Backoff, Part, State, Store,
+    encoding::{Extra, record},
+};
 use crate::{error::Result, storage::SegmentId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,8 +25,9 @@ pub(crate) struct Pins {
     pub sessions: BTreeMap<u64, SessionPin>,
     /// Segments that nothing uses, waiting out the grace period of an object store.
     pub(super) retired: BTreeMap<SegmentId, Retirement>,
+    pub(super) extra: Extra,
 }
-record!(Pins { keep_versions, keep_from, host, tags, sessions, retired });
+record!(Pins { keep_versions, keep_from, host, tags, sessions, retired, extra });
 
 impl Pins {
     /// The versions that a tag or a session names.
@@ -38,7 +42,7 @@ pub(crate) struct SessionPin {
     pub base: u64,
     /// In the units of [`now`]. A host's prepared transaction never expires.
     pub expires: Option<u64>,
-    /// What a host database needs in order to resolve it after a crash.
+    /// What a host database needs in order to resolve it after a crash. Empty for any other session.
     pub host: Vec<u8>,
 }
 record!(SessionPin { base, expires, host });

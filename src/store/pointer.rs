@@ -3,7 +3,10 @@
 use std::{fmt, ops::Range};
 
 use super::encoding::{Input, Record, malformed, record};
-use crate::{error::Result, storage::SegmentId};
+use crate::{
+    error::{Result, err},
+    storage::SegmentId,
+};
 
 /// The longest thing that a pointer can name, stored or decoded: a full block of the widest positions and values.
 pub(super) const MAX_LEN: u32 = 40 << 20;
@@ -73,7 +76,7 @@ impl Pointer {
         let codec = match input.get::<u8>()? {
             0 => Codec::Raw,
             1 => Codec::Zstd { width: input.get()?, decoded_len: input.get()? },
-            _ => return Err(malformed("a pointer has an unknown codec")),
+            other => return Err(err!(Unsupported, "it names codec {other}, which this build does not know")),
         };
         let pointer = Self { segment, offset, len, codec, checksum: u64::from_le_bytes(input.array()?) };
         let sound = offset < MAX_OFFSET && len <= MAX_LEN && pointer.decoded_len() <= MAX_LEN as usize;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::{StreamExt, stream};
+
 use super::{Store, Writer, encoding::record, lease::Claim};
 use crate::{
-    error::Result,
+    error::{ErrorKind, Result, err},
     exec,
     storage::{Guard, SegmentId},
 };
@@ -105,16 +107,21 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let segments: Vec<_> = self.writers.drain(..).flat_map(|writer| writer.created).collect();
+        let segments = self.writers.drain(..).flat_map(|writer| writer.created).collect();
+        if !self.keep {
+            self.store.delete_unnamed(segments);
+        }
+    }
+}
+
+impl Store {
+    /// Deletes segments that this handle made, and that no head can ever name.
+    pub(super) fn delete_unnamed(&self, segments: Vec<SegmentId>) {
         // An unfinished creation cleans up after itself, and a forked child must leave its parent's files alone.
-        if self.keep
-            || segments.is_empty()
-            || self.store.check_process().is_err()
-            || !self.store.state().exists()
-        {
+        if segments.is_empty() || self.check_process().is_err() || !self.state().exists() {
             return;
         }
-        let storage = Arc::clone(&self.store.storage);
+        let storage = Arc::clone(&self.storage);
         // Whatever this fails to delete is found by the next reclaiming step.
         let delete = move || {
             for segment in segments {
@@ -122,5 +129,27 @@ impl Drop for Staging {
             }
         };
         if exec::on_worker() { delete() } else { drop(exec::detach(delete)) }
+    }
+
+    /// Fails with `Outdated` unless all that another process has staged is here. A commit links it unread.
+    pub async fn check_present(&self, staged: Vec<&Staged>) -> Result<()> {
+        let segments = staged.into_iter().flat_map(|staged| staged.segments.clone()).collect();
+        let Some(missing) = self.find_missing(segments).await? else { return Ok(()) };
+        let file = self.storage.describe_segment(missing);
+        Err(err!(Outdated, "{file} is missing: its change set was written to another place, or reclaimed"))
+    }
+
+    /// One of `segments` that does not exist, if there is any.
+    pub(super) async fn find_missing(&self, segments: Vec<SegmentId>) -> Result<Option<SegmentId>> {
+        let probe = |segment| async move { (segment, self.storage.read(segment, 0, 0).await) };
+        let probes: Vec<_> = segments.into_iter().map(probe).collect();
+        let mut probes = stream::iter(probes).buffer_unordered(self.profile.reads_in_flight);
+        while let Some((segment, outcome)) = probes.next().await {
+            match outcome {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(segment)),
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(None)
     }
 }

@@ -8,12 +8,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::{
-    Content, Editor, Head, Pins, Staged, State, Store, Version, Writer, encoding::Record, pins::now,
-    version::Commit, writer::Tail,
+    Content, Editor, Head, Pins, Staged, State, Store, Version, Writer,
+    encoding::{Extra, Record},
+    pins::now,
+    version::Commit,
+    writer::Tail,
 };
 use crate::{
     error::{Error, ErrorKind, Result, ensure, err},
@@ -45,6 +47,8 @@ pub(crate) struct Update<'a> {
     pub(super) commit: Commit,
     id: u64,
     changed: bool,
+    /// Set once a head, or the next update, may use what the writer wrote. Until then a drop deletes it.
+    is_offered: bool,
     /// The pins that this update has set.
     pins: Option<Arc<Pins>>,
     /// Set if the head was not read, so that [`Self::base`] may be out of date. Only publishing can tell.
@@ -97,6 +101,7 @@ impl Store {
             commit,
             id,
             changed: false,
+            is_offered: false,
             pins: None,
             is_guess,
             _lock: lock,
@@ -114,7 +119,8 @@ impl Update<'_> {
     /// Makes `content` the next version.
     pub async fn commit(&mut self, content: Content, host_id: Option<Vec<u8>>) -> Result<()> {
         let (number, parent) = (self.commit.number + 1, self.commit.id);
-        self.commit = Commit { number, id: self.id, parent, time: now(), host_id, content };
+        self.commit =
+            Commit { number, id: self.id, parent, time: now(), host_id, content, extra: Extra::new() };
         let entry = self.commit.write(&mut self.writer).await?;
         let mut log = Editor::new(self.head.log);
         log.insert(&mut self.writer, entry).await?;
@@ -155,17 +161,16 @@ impl Update<'_> {
         if segments.is_empty() {
             return Ok(());
         }
-        let outdated = || err!(Outdated, "{} was compacted after this write began", store.describe());
         let mut pins = Arc::unwrap_or_clone(self.pins().await?);
         // Left on the list, a segment would get no new grace period when it next falls out of use.
         let retired: Vec<_> = segments.iter().filter_map(|segment| pins.retired.remove(segment)).collect();
-        if retired.iter().any(|retirement| retirement.doomed) {
-            return Err(outdated());
-        }
-        let probes: Vec<_> = segments.iter().map(|segment| store.storage.read(*segment, 0, 0)).collect();
-        let probed =
-            stream::iter(probes).buffer_unordered(store.profile.reads_in_flight).try_collect::<Vec<_>>();
-        probed.await.map_err(|error| if error.kind() == ErrorKind::NotFound { outdated() } else { error })?;
+        let is_doomed = retired.iter().any(|retirement| retirement.doomed);
+        ensure!(
+            !is_doomed && store.find_missing(segments).await?.is_none(),
+            Outdated,
+            "{} was compacted after this write began",
+            store.describe()
+        );
         if retired.is_empty() { Ok(()) } else { self.set_pins(&pins).await }
     }
 
@@ -183,6 +188,7 @@ impl Update<'_> {
                 self.appender.durable = self.head.generation;
             }
             self.appender.tail = self.writer.sync().await?.map(|tail| (tail, self.head.epoch));
+            self.is_offered = true;
             return Ok(Some(Arc::clone(&self.base)));
         }
         let attributes = store.attributes(&self.commit.content, Some(&self.base.version)).await?;
@@ -191,6 +197,7 @@ impl Update<'_> {
         self.head.stored = self.head.stored.saturating_add(self.writer.appended);
         self.head.succeed(self.id);
         let bytes = Bytes::from(self.head.encode());
+        self.is_offered = true;
         let stored = match self.base.stored.clone() {
             None => store.storage.create_head(bytes).await?,
             Some(expected) => match self.swap(&expected, bytes).await? {
@@ -265,6 +272,16 @@ impl Update<'_> {
             return Some(false);
         }
         self.store().version(later, self.commit.number).await.ok().map(|version| version.id == self.id)
+    }
+}
+
+impl Drop for Update<'_> {
+    /// A disk that this update has filled would otherwise stay full, since reclaiming needs room too.
+    fn drop(&mut self) {
+        if !self.is_offered {
+            let segments = std::mem::take(&mut self.writer.created);
+            self.store().delete_unnamed(segments);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use super::{
     Cursor, Entry, Part, Pointer, State, Store, Tree, Writer,
-    encoding::{Input, Record, malformed, record},
+    encoding::{Extra, Input, Record, malformed, record},
 };
 use crate::{
     error::{Result, ensure, err},
@@ -35,8 +35,9 @@ pub(crate) struct Commit {
     pub time: u64,
     pub host_id: Option<Vec<u8>>,
     pub content: Content,
+    pub(super) extra: Extra,
 }
-record!(Commit { number, id, parent, time, host_id, content });
+record!(Commit { number, id, parent, time, host_id, content, extra });
 
 /// A commit, ready to be read.
 #[derive(Debug)]
@@ -61,7 +62,8 @@ impl Version {
     /// Version 0: the empty tensor that the first commit starts from.
     pub(super) fn unborn(schema: Schema) -> Arc<Self> {
         let content = Content { schema, tree: Tree::default(), attributes: None };
-        let commit = Commit { number: 0, id: 0, parent: 0, time: 0, host_id: None, content };
+        let commit =
+            Commit { number: 0, id: 0, parent: 0, time: 0, host_id: None, content, extra: Extra::new() };
         Arc::new(Self { commit, attributes: Arc::default(), record: None, epoch: 0 })
     }
 
@@ -199,20 +201,77 @@ impl Record for Schema {
 
     fn take(input: &mut Input<'_>) -> Result<Self> {
         let (dtype, shape, block_size) = (input.get::<String>()?, input.get::<Vec<u64>>()?, input.get()?);
+        let dtype = DType::ALL
+            .iter()
+            .copied()
+            .find(|known| known.name() == dtype)
+            .ok_or_else(|| err!(Unsupported, "it has dtype {dtype:?}, which this build does not know"))?;
         let compression = match input.get::<u8>()? {
             0 => Compression::None,
             1 => Compression::Zstd,
-            _ => return Err(malformed("unknown compression")),
+            other => {
+                return Err(err!(Unsupported, "it has compression {other}, which this build does not know"));
+            }
         };
         let sparse_axis: Option<usize> = input.get()?;
         let sides = if sparse_axis.is_some() { 0 } else { shape.len() };
         let tile = (0..sides).map(|_| input.get()).collect::<Result<Vec<u64>>>()?;
         let build = || match sparse_axis {
-            Some(axis) => {
-                Self::sparse(dtype.parse()?, &shape)?.with_block_size(block_size)?.with_sparse_axis(axis)
-            }
-            None => Self::dense(dtype.parse()?, &shape)?.with_block_size(block_size)?.with_tile(&tile),
+            Some(axis) => Self::sparse(dtype, &shape)?.with_block_size(block_size)?.with_sparse_axis(axis),
+            None => Self::dense(dtype, &shape)?.with_block_size(block_size)?.with_tile(&tile),
         };
         Ok(build().map_err(|cause| malformed(cause.message()))?.with_compression(compression))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Budget, DenseTensor, ErrorKind, Location, block_on, store::Pins};
+
+    #[test]
+    fn an_unknown_dtype_compression_or_codec_is_refused_by_name() -> Result<()> {
+        let with = |mut bytes: Vec<u8>, at: usize, byte| {
+            bytes[at] = byte;
+            bytes
+        };
+        let schema = Schema::dense(DType::U8, [4])?.with_block_size(4)?.to_bytes();
+        let refusals = [
+            (Schema::from_bytes(&with(schema.clone(), 1, b'f')).unwrap_err(), "dtype \"f8\""),
+            (Schema::from_bytes(&with(schema, 6, 7)).unwrap_err(), "compression 7"),
+            (Pointer::from_bytes(&with(Pointer::NOWHERE.to_bytes(), 18, 7)).unwrap_err(), "codec 7"),
+        ];
+        for (refusal, name) in refusals {
+            assert!(
+                refusal.kind() == ErrorKind::Unsupported && refusal.message().contains(name),
+                "{refusal:?}"
+            );
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn extra_fields_outlast_a_rewrite_of_their_record_and_do_not_pass_to_the_next_commit() -> Result<()> {
+        block_on(async {
+            let (location, extra) = (Location::memory(), Extra::from([(300, b"later".to_vec())]));
+            let tensor = DenseTensor::<u8>::create(&location, [4]).await?;
+            let store = Store::open(&location, Budget::default()).await?;
+            let mut update = store.update().await?;
+            update.commit.extra = extra.clone();
+            let entry = update.commit.write(&mut update.writer).await?;
+            (update.head.commit, update.head.log) = (entry.pointer, Tree::rooted(entry, 0));
+            update.set_pins(&Pins { extra: extra.clone(), ..Pins::default() }).await?;
+            update.publish().await?;
+            drop(update);
+
+            tensor.tag("first", 1).await?;
+            tensor.set([0], 1).await?;
+            tensor.compact().await?;
+            let state = store.refresh().await?;
+            assert_eq!(store.version(&state, 1).await?.extra, extra);
+            assert_eq!(store.pins().await?.extra, extra);
+            assert_eq!(state.version.extra, Extra::new());
+            Ok(())
+        })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::future::join;
+
 use super::{Core, Tensor, Transaction, commit::Commit};
 use crate::{
     error::{ErrorKind, Result, ensure, err},
@@ -52,21 +54,33 @@ macro_rules! serialisable {
             /// Reads what [`Self::to_bytes`] wrote.
             ///
             /// # Errors
-            /// `InvalidInput` if the bytes are anything else.
+            /// `Unsupported` if a later release wrote them in a newer form; `InvalidInput` if they are anything else.
             pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-                let checked =
-                    bytes.split_last_chunk().filter(|(body, sum)| checksum(body).to_le_bytes() == **sum);
-                let body = checked.and_then(|(body, _)| body.strip_prefix($magic));
-                let body =
-                    body.ok_or_else(|| err!(InvalidInput, "the bytes are not {}, or are damaged", $name))?;
-                Record::from_bytes(body)
-                    .map_err(|error| error.context($name).with_kind(ErrorKind::InvalidInput))
+                decode(bytes, $magic, $name)
             }
         }
     };
 }
 serialisable!(Session, b"BTSESSION1", "a write session");
 serialisable!(ChangeSet, b"BTCHANGES1", "a change set");
+
+/// The last byte of `magic` is the version.
+fn decode<R: Record>(bytes: &[u8], magic: &[u8; 10], name: &str) -> Result<R> {
+    let checked = bytes.split_last_chunk().filter(|(body, sum)| checksum(body).to_le_bytes() == **sum);
+    let body = checked.and_then(|(body, _)| body.strip_prefix(&magic[..9])?.split_first());
+    let (&version, body) =
+        body.ok_or_else(|| err!(InvalidInput, "the bytes are not {name}, or are damaged"))?;
+    let (found, known) = (version.escape_ascii(), magic[9].escape_ascii());
+    ensure!(
+        version == magic[9],
+        Unsupported,
+        "this is {name} of version {found}, and this build reads {known}"
+    );
+    R::from_bytes(body).map_err(|error| match error.kind() {
+        ErrorKind::Corrupt => error.context(name).with_kind(ErrorKind::InvalidInput),
+        _ => error.context(name),
+    })
+}
 
 impl Session {
     /// The number of the version that its transactions begin on.
@@ -126,13 +140,18 @@ impl Core {
     async fn commit_changes(&self, changes: &[ChangeSet]) -> Result<u64> {
         let sessions: BTreeMap<_, _> =
             changes.iter().map(|change| (change.session.id, &change.session)).collect();
-        self.check_open(sessions.values().copied()).await?;
+        let present = self.store.check_present(changes.iter().map(|change| change.draft.staged()).collect());
+        let (open, present) = join(self.check_open(sessions.values().copied()), present).await;
+        open.and(present)?;
         let (schema, mut drafts, mut pace) =
             (self.newest().content.schema.clone(), Vec::<Draft>::new(), Pace::default());
         for change in changes {
             let mut draft = self.merged(&[change]).await?;
-            for earlier in &mut drafts {
-                draft.check_apart(earlier, &schema, Overlap::IfEqual).await?;
+            for (earlier, theirs) in drafts.iter_mut().zip(changes) {
+                // Only within a session can one be the other's retry. Two that each add 1 must not count as one.
+                let is_same_session = theirs.session.id == change.session.id;
+                let allowed = if is_same_session { Overlap::IfEqual } else { Overlap::Refused };
+                draft.check_apart(earlier, &schema, allowed).await?;
             }
             drafts.push(draft);
             pace.tick().await;
@@ -189,11 +208,11 @@ impl<T: Value> Tensor<T> {
 
     /// Commits change sets as one version, all or nothing, ends their sessions, and returns the version's number.
     ///
-    /// They may overlap where they write the same values, as a task and its retry do.
+    /// Those of one session may overlap where they write the same values, as a task and its retry do.
     ///
     /// # Errors
-    /// `Conflict` if two of them give an element different values, or another writer has changed what one of them
-    /// writes; `Outdated` if a session has ended.
+    /// `Conflict` if two of them overlap in any other way, or another writer has changed what one of them
+    /// writes; `Outdated` if a session has ended, or a change set's files are not here.
     pub async fn commit_changes(&self, changes: impl IntoIterator<Item = ChangeSet>) -> Result<u64> {
         let (core, changes) = (Arc::clone(&self.core), Vec::from_iter(changes));
         exec::offload(async move {

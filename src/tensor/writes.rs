@@ -74,13 +74,28 @@ impl<T: Value> Tensor<T> {
     pub async fn set(&self, coord: impl AsRef<[u64]>, value: T) -> Result<()> {
         let coord = Coord::from(coord.as_ref());
         self.core.store.check_process()?;
-        self.core.newest().content.schema.shape().check(&coord)?;
+        let check = || self.core.newest().content.schema.shape().check(&coord);
+        if check().is_err() {
+            Box::pin(self.refresh()).await?;
+            check()?;
+        }
         point_queue::set(&self.core, coord, value.encode(self.dtype())?).await
     }
 
     /// Writes many elements. See [`Transaction::set_points`].
     pub async fn set_points(&self, coords: &[impl AsRef<[u64]>], values: &[T]) -> Result<()> {
-        commit_alone!(self, |txn| txn.set_points(coords, values).await)
+        self.within_newest_shape(|| async { commit_alone!(self, |txn| txn.set_points(coords, values).await) })
+            .await
+    }
+
+    /// Runs `write` again if it refuses a coordinate, whose row another handle may have added.
+    async fn within_newest_shape<F: Future<Output = Result<()>>>(&self, write: impl Fn() -> F) -> Result<()> {
+        let outcome = write().await;
+        if !outcome.as_ref().is_err_and(crate::Error::is_bad_index) {
+            return outcome;
+        }
+        self.refresh().await?;
+        write().await
     }
 
     /// Writes the elements of a stream. See [`Transaction::load`].
@@ -89,6 +104,7 @@ impl<T: Value> Tensor<T> {
         elements: impl futures::Stream<Item = Result<(Coord, T)>>,
         duplicates: Duplicates,
     ) -> Result<()> {
+        self.refresh().await?;
         commit_alone!(self, |txn| txn.load(elements, duplicates).await)
     }
 
@@ -98,11 +114,13 @@ impl<T: Value> Tensor<T> {
         batches: impl futures::Stream<Item = Result<Coo<T>>>,
         duplicates: Duplicates,
     ) -> Result<()> {
+        self.refresh().await?;
         commit_alone!(self, |txn| txn.load_batches(batches, duplicates).await)
     }
 
     /// Sets every element. See [`View::fill`](super::View::fill).
     pub async fn fill(&self, value: T) -> Result<()> {
+        self.refresh().await?;
         self.view().fill(value).await
     }
 
@@ -125,6 +143,7 @@ impl<T: Value> Tensor<T> {
 impl<T: Element> Tensor<T> {
     /// Writes the whole tensor. See [`View::write`](super::View::write).
     pub async fn write<'a, D: Dimension>(&self, values: impl AsArray<'a, T, D>) -> Result<()> {
+        self.refresh().await?;
         self.view().write(values).await
     }
 
@@ -135,7 +154,8 @@ impl<T: Element> Tensor<T> {
         values: &[T],
         duplicates: Duplicates,
     ) -> Result<()> {
-        commit_alone!(self, |txn| txn.write_coo(columns, values, duplicates).await)
+        let write = || async { commit_alone!(self, |txn| txn.write_coo(columns, values, duplicates).await) };
+        self.within_newest_shape(write).await
     }
 
     /// Adds rows after the last, whoever else is doing so, and returns the ones that they became.

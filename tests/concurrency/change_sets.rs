@@ -150,3 +150,55 @@ async fn a_change_set_that_is_damaged_or_another_tensors_is_refused() -> Result<
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn equal_writes_from_different_sessions_conflict() -> Result<()> {
+    for tensor in both([2, 1]).await {
+        let (mut appends, mut increments) = (Vec::new(), Vec::new());
+        for _ in 0..2 {
+            let (mut appending, mut adding) = (tensor.begin().await?, tensor.begin().await?);
+            appending.append(&Array2::ones((1, 1))).await?;
+            appends.push(appending.prepare().await?);
+            adding.set([0, 0], 1).await?;
+            increments.push(adding.prepare().await?);
+        }
+        assert_eq!(kind(tensor.commit_changes(appends).await), Conflict);
+        assert_eq!(kind(tensor.commit_changes(increments).await), Conflict);
+        assert_eq!(tensor.version(), 1);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_change_set_whose_files_are_in_a_copy_of_the_folder_is_refused() -> Result<()> {
+    let (here, copy) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let tensor =
+        Tensor::<i64>::create(here.path(), Schema::dense(DType::I64, [4, 4])?.with_tile([4, 4])?).await?;
+    tensor.fill(1).await?;
+    let session = tensor.open_session(HOUR).await?;
+    for file in std::fs::read_dir(here.path())? {
+        let file = file?;
+        std::fs::copy(file.path(), copy.path().join(file.file_name()))?;
+    }
+    let change = fill_rows(&Tensor::open(copy.path()).await?, &session, 0, 4, 2).await?;
+    assert_eq!(kind(tensor.commit_changes([change]).await), Outdated);
+    assert_eq!(tensor.get([0, 0]).await?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_newer_change_set_or_session_is_refused_by_its_version() {
+    let sealed = |body: &[u8]| {
+        let mut digest = crc64fast::Digest::new();
+        digest.write(body);
+        [body, &digest.sum64().to_le_bytes()].concat()
+    };
+    let refusals = [
+        (ChangeSet::from_bytes(&sealed(b"BTCHANGES2")).unwrap_err(), "version 2"),
+        (Session::from_bytes(&sealed(b"BTSESSION2")).unwrap_err(), "version 2"),
+        (ChangeSet::from_bytes(&sealed(b"BTCHANGES1\x01\x01\x01\x02")).unwrap_err(), "edition 2"),
+    ];
+    for (refusal, name) in refusals {
+        assert!(refusal.kind() == Unsupported && refusal.message().contains(name), "{refusal:?}");
+    }
+}

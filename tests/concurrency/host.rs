@@ -299,3 +299,17 @@ async fn the_space_of_refused_and_rolled_back_writes_comes_back_unasked() -> Res
     assert!(disk_use(folder.path()) < 64 << 20, "96 MiB were written");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_prepared_transaction_that_only_blanks_a_tile_is_sound() -> Result<()> {
+    let tensor = Tensor::create(Location::memory(), schemas([4, 4])[0].clone()).await?;
+    tensor.fill(1).await?;
+    let hosted = Hosted::attach(&tensor).await?;
+    hosted.write(&1, async |txn| txn.fill(.., 0).await).await?;
+    hosted.prepare(&1).await?;
+    let report = tensor.verify().await?;
+    assert!(report.is_sound(), "{report:?}");
+    hosted.commit(&1).await?;
+    assert_eq!(tensor.nonzeros(), 0);
+    Ok(())
+}

@@ -3,8 +3,11 @@
 
 mod budget;
 mod change_sets;
+#[path = "../common/child.rs"]
 mod child;
 mod conflicts;
+#[path = "../common/errors.rs"]
+mod errors;
 mod host;
 mod space;
 mod support;

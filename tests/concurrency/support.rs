@@ -1,8 +1,10 @@
 //! Scratch tensors, and ways to look at them.
 
-use std::{fmt::Debug, path::Path};
+use std::path::Path;
 
-use blocktensor::{DType, ErrorKind, Location, Result, Schema, Tensor};
+use blocktensor::{DType, Location, Schema, Tensor};
+
+pub use crate::errors::kind;
 
 /// Tiles of 4 × 4, or sparse blocks of 16 elements.
 pub fn schemas(shape: [u64; 2]) -> [Schema; 2] {
@@ -15,12 +17,6 @@ pub async fn both(shape: [u64; 2]) -> [Tensor<i64>; 2] {
     let create = async |schema| Tensor::create(Location::memory(), schema).await.unwrap();
     let [dense, sparse] = schemas(shape);
     [create(dense).await, create(sparse).await]
-}
-
-/// The kind of the error that `outcome` must be.
-#[track_caller]
-pub fn kind<T: Debug>(outcome: Result<T>) -> ErrorKind {
-    outcome.unwrap_err().kind()
 }
 
 /// The length of all the files in a folder, as the file system tells it.

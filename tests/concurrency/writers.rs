@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use blocktensor::{Result, Tensor, Transaction, ndarray::Array2, s};
+use blocktensor::{Duplicates, Result, Tensor, Transaction, ndarray::Array2, s};
 
 use crate::{
     child::{Child, Job, race, this_test},
@@ -135,6 +135,25 @@ async fn a_killed_writer_leaves_no_lock_and_every_commit_that_it_was_told_of() -
             tensor.fill(told + 10).await?;
         }
         assert!(tensor.verify().await?.is_sound());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_write_outside_a_transaction_sees_the_rows_that_another_handle_has_added() -> Result<()> {
+    for ours in both([1, 2]).await {
+        let theirs = Tensor::<i64>::open(ours.location().clone()).await?;
+        let grow = async || theirs.append(&Array2::ones((1, 2))).await.map(|rows| rows.start);
+        grow().await?;
+        ours.fill(2).await?;
+        assert_eq!(ours.read().await?, Array2::from_elem((2, 2), 2).into_dyn());
+        grow().await?;
+        ours.write(&Array2::from_elem((3, 2), 3)).await?;
+        ours.set([grow().await?, 0], 4).await?;
+        ours.set_points(&[[grow().await?, 0]], &[5]).await?;
+        ours.write_coo(&[[grow().await?], [0]], &[6], Duplicates::Last).await?;
+        assert!(ours.slice(s![.., 0])?.read().await?.into_iter().eq([3, 3, 3, 4, 5, 6]));
+        assert!(ours.set([6, 0], 7).await.unwrap_err().is_bad_index());
     }
     Ok(())
 }

@@ -185,3 +185,27 @@ fn compacting_a_damaged_tensor_neither_hides_the_damage_nor_spreads_it() -> Resu
         Ok(())
     })
 }
+
+#[test]
+fn space_comes_back_around_a_damaged_block() -> Result<()> {
+    block_on(async {
+        let disk = fixture::disk(Kind::Dense).await?;
+        let corner = [1001i32, 1002].map(i32::to_le_bytes).concat();
+        let find = |(path, bytes): (PathBuf, Vec<u8>)| {
+            Some((bytes.windows(8).position(|window| window == corner)?, path, bytes))
+        };
+        let (at, path, mut bytes) = files(&disk)?.into_iter().find_map(find).unwrap();
+        bytes[at] ^= 1;
+        disk.write(path, bytes)?;
+
+        let tensor = open(&disk).await?;
+        for round in 1..=100 {
+            tensor.slice(blocktensor::s![2..])?.fill(round).await?;
+        }
+        let stored: usize = files(&disk)?.values().map(Vec::len).sum();
+        assert!(stored < 48 << 10, "{stored} bytes");
+        assert_eq!(tensor.get([5, 7]).await?, 100);
+        assert_eq!(tensor.get([0, 0]).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        Ok(())
+    })
+}

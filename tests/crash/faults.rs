@@ -1,12 +1,14 @@
 //! Promise 3, and other things that a failing disk must not be able to do.
 
+use std::path::Path;
+
 use blocktensor::{
-    ErrorKind, Kind, Result, block_on,
+    ErrorKind, Kind, Result, Tensor, block_on,
     ndarray::Array2,
     testing::{Fault, SimDisk},
 };
 
-use crate::fixture::{self, KINDS, open, values};
+use crate::fixture::{self, FOLDER, KINDS, files, open, values};
 
 #[test]
 fn after_a_failed_sync_a_handle_reads_but_refuses_every_write_until_it_is_reopened() -> Result<()> {
@@ -67,6 +69,42 @@ fn one_short_write_after_another_never_tears_both_copies_of_the_head() -> Result
                 assert_eq!(tensor.remove_attribute("absent").await.unwrap_err().kind(), ErrorKind::Io);
             }
             assert_eq!(open(&disk).await?.read().await?, values(1));
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_commit_or_a_compaction_that_fills_the_disk_takes_back_the_segments_that_it_made() -> Result<()> {
+    block_on(async {
+        let points: Vec<_> = (0..48).map(|at| [at / 8, at % 8]).collect();
+        let original = fixture::disk(Kind::Dense).await?;
+        open(&original).await?.set([0, 0], -1).await?;
+        for compacts in [false, true] {
+            let mut refusals = 0;
+            for skip in 0.. {
+                let disk = original.duplicate(skip);
+                let (tensor, before) =
+                    (Tensor::<i32>::open(disk.tiny_location(FOLDER)).await?, files(&disk)?);
+                disk.inject(skip, Fault::DiskFull);
+                let outcome = if compacts {
+                    tensor.compact().await
+                } else {
+                    tensor.set_points(&points, &[7; 48]).await
+                };
+                if !disk.clear_faults().is_empty() {
+                    break;
+                }
+                // Once a head has been written or tried, it may name them.
+                let (after, head) = (files(&disk)?, Path::new(FOLDER).join("head"));
+                if outcome.is_err_and(|error| !error.message().contains("unknown"))
+                    && after[&head] == before[&head]
+                {
+                    assert!(after.keys().eq(before.keys()), "after {skip} operations: {:?}", after.keys());
+                    refusals += 1;
+                }
+            }
+            assert!(refusals > 2);
         }
         Ok(())
     })

@@ -143,3 +143,27 @@ fn a_host_s_transactions_end_as_it_decided_in_both_tensors() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn what_recovery_finds_resolved_is_not_prepared_again_after_a_power_cut() -> Result<()> {
+    let attach = async |disk: &SimDisk| Hosted::attach(&Tensor::open(disk.tiny_location("t")).await?).await;
+    block_on(async {
+        let original = SimDisk::new(0);
+        let hosted = Hosted::attach(&build(original.tiny_location("t"), KINDS[0]).await?).await?;
+        hosted.write(&7, async |txn| txn.set([0, 0], 7).await).await?;
+        hosted.prepare(&7).await?;
+        // Each step gets several power cuts, as only some lose both copies of the head.
+        for seed in 0.. {
+            let disk = original.duplicate(seed);
+            let hosted = attach(&disk).await?;
+            disk.inject(seed / 8, Fault::Kill);
+            if hosted.commit(&7).await.is_ok() {
+                break;
+            }
+            let waiting = attach(&disk).await?.prepared().await?;
+            disk.cut_power();
+            assert_eq!(attach(&disk).await?.prepared().await?, waiting, "seed {seed}");
+        }
+        Ok(())
+    })
+}

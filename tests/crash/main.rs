@@ -1,6 +1,9 @@
 //! The promises of `docs/reliability.md`, tested with crashes, faults and damage.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+#[path = "../common/child.rs"]
+#[allow(dead_code, reason = "the concurrency tests use more of it")]
+mod child;
 mod creation;
 mod damage;
 mod faults;

@@ -6,6 +6,8 @@
 
 mod commits;
 mod compaction;
+#[path = "../common/errors.rs"]
+mod errors;
 mod faults;
 mod proxy;
 mod requests;

@@ -1,9 +1,10 @@
 //! What the tests share: a fresh prefix on the server, reached directly or through a proxy.
 
-use std::{env, fmt::Debug, net::SocketAddr};
+use std::{env, net::SocketAddr};
 
-use blocktensor::{DType, ErrorKind, Location, Result, Schema, Tensor, ndarray::Array2};
+use blocktensor::{DType, Location, Result, Schema, Tensor, ndarray::Array2};
 
+pub use crate::errors::kind;
 use crate::proxy::Proxy;
 
 pub fn variable(name: &str) -> String {
@@ -79,12 +80,6 @@ pub fn sparse(shape: [u64; 2]) -> Schema {
 pub fn ramp([rows, columns]: [u64; 2], first: i64) -> Array2<i64> {
     let values = (first..first + (rows * columns) as i64).collect();
     Array2::from_shape_vec([rows as usize, columns as usize], values).unwrap()
-}
-
-/// The kind of the error that `outcome` must be.
-#[track_caller]
-pub fn kind<T: Debug>(outcome: Result<T>) -> ErrorKind {
-    outcome.unwrap_err().kind()
 }
 
 /// Adds 1 to the first element.

@@ -7,12 +7,16 @@ use crate::{
     error::{Error, Result, ensure, err},
     exec::Pace,
     layout::Region,
-    store::{Change, Cursor, Diff, Entry, Item, Part, Staged, Store, Tree, encoding::record},
+    store::{
+        Change, Cursor, Diff, Entry, Item, Part, Staged, Store, Tree,
+        encoding::{Edition, record},
+    },
     transform::Transform,
 };
 
 #[derive(Clone, Debug)]
 pub(crate) struct SavedDraft {
+    edition: Edition,
     /// As the JSON of their transforms.
     clears: Vec<String>,
     blocks: Tree,
@@ -24,7 +28,7 @@ pub(crate) struct SavedDraft {
     attributes: BTreeMap<String, Option<String>>,
     staged: Staged,
 }
-record!(SavedDraft { clears, blocks, edits, hull, resize, attributes, staged });
+record!(SavedDraft { edition, clears, blocks, edits, hull, resize, attributes, staged });
 record!(Resize { rows, least });
 
 impl SavedDraft {
@@ -49,6 +53,8 @@ impl SavedDraft {
             };
             match next {
                 Ok(None) => return blocks,
+                // A blank tile has no bytes, and its segment may never have been made.
+                Ok(Some(Change::Added(Item { entry, height: 0 }))) if entry.pointer.len == 0 => {}
                 Ok(Some(Change::Added(Item { entry, height: 0 }))) => {
                     blocks += 1;
                     damage.extend(store.fetch(Part::Block(entry.first), &entry.pointer).await.err());
@@ -78,6 +84,7 @@ impl Draft {
             (name.clone(), value.as_ref().map(ToString::to_string))
         };
         Ok(SavedDraft {
+            edition: Edition,
             clears: self.clears.iter().map(|region| region.view.to_json()).collect(),
             blocks: self.blocks.shelf,
             edits,

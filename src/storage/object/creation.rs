@@ -114,6 +114,16 @@ impl Prefix {
         }
     }
 
+    /// Once there is a head no creation can win, so none needs its marker.
+    pub(super) async fn clear_markers(&self) -> Result<()> {
+        let mut names: Vec<_> = self.list().await?.into_iter().map(|(name, _)| name).collect();
+        if names.iter().any(|name| name == HEAD) {
+            names.retain(|name| is_marker(name));
+            self.tidy([names]).await;
+        }
+        Ok(())
+    }
+
     fn occupied(&self, reason: &str) -> Error {
         err!(AlreadyExists, "{} {reason}", self.label)
     }

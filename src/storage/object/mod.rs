@@ -95,6 +95,11 @@ impl Storage for Remote {
         self.shared.create_head(bytes).await
     }
 
+    async fn clear_markers(&self) -> Result<()> {
+        self.shared.ensure_writable()?;
+        self.prefix().clear_markers().await
+    }
+
     async fn read_head(&self) -> Result<StoredHead> {
         self.prefix().read_head().await
     }

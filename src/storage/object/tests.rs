@@ -116,6 +116,22 @@ async fn a_lost_or_foreign_head_is_corrupt_and_is_not_replaced() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_stale_marker_is_cleared_beside_a_head_so_that_its_loss_is_corrupt() -> Result<()> {
+    let ((store, place), marker) = (in_memory(), "t/0123456789abcdef.creating");
+    store.put(&marker.into(), "".into()).await.unwrap();
+    place().clear_markers().await?;
+    assert_eq!(names(&store).await, [marker]);
+
+    create(&place(), "").await?;
+    put_segment(&place(), 0, "data").await?;
+    store.put(&marker.into(), "".into()).await.unwrap();
+    place().clear_markers().await?;
+    store.delete(&"t/head".into()).await.unwrap();
+    assert_fails(place().read_head().await, Corrupt, "t/head is missing");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_prefix_with_foreign_objects_is_refused() {
     for name in ["t/notes.txt", "t/deeper/head"] {
         let (store, place) = in_memory();

@@ -15,7 +15,7 @@ use std::{
 };
 
 use census::Census;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::try_join, stream};
 
 use super::{
     Backoff, Pins, State, Store, Update,
@@ -28,6 +28,18 @@ use crate::{
 
 /// How many steps in a row a compaction may lose to other writers. Each leaves its copies behind as garbage.
 const LOST_STEPS: u32 = 12;
+
+/// How many segments wait out their grace period at once. At 25 bytes each, they must fit the record of pins.
+const MAX_RETIRED: usize = 1_000_000;
+
+/// What keeps a handle from taking, after every commit, a routine step that will fail again.
+#[derive(Default)]
+pub(super) struct Setbacks {
+    /// The head's epoch and its count of stored bytes when a step last failed.
+    failure: Option<(u64, u64)>,
+    /// Segments with a block that could not be copied.
+    damaged: HashSet<SegmentId>,
+}
 
 /// How thorough a step is.
 #[derive(Clone, Copy)]
@@ -48,22 +60,33 @@ impl Store {
         if !self.has_leases() || state.head.stored <= allowed {
             return;
         }
-        let step = async {
-            let update = self.update().await?;
-            if update.base.head.epoch == state.head.epoch {
-                step(update, Effort::Routine).await
-            } else {
-                Ok(None)
-            }
-        };
-        if let Err(error) = step.await {
-            tracing::warn!(tensor = self.describe(), %error, "space could not be reclaimed");
+        let (epoch, stored, failure) = (state.head.epoch, state.head.stored, self.setbacks.lock().failure);
+        if failure.is_some_and(|(then, at)| then == epoch && stored <= at + self.profile.slack) {
+            return;
         }
+        loop {
+            let damaged = self.setbacks.lock().damaged.len();
+            let Err(error) = self.routine_step(epoch).await else { return };
+            tracing::warn!(tensor = self.describe(), %error, "space could not be reclaimed");
+            let mut setbacks = self.setbacks.lock();
+            // A step that has found new damage is worth taking again, around it.
+            if setbacks.damaged.len() == damaged {
+                setbacks.failure = Some((epoch, stored));
+                return;
+            }
+        }
+    }
+
+    /// Takes a step, unless another writer has ended `epoch` already.
+    async fn routine_step(self: &Arc<Self>, epoch: u64) -> Result<()> {
+        let update = self.update().await?;
+        if update.base.head.epoch == epoch { step(update, Effort::Routine).await.map(drop) } else { Ok(()) }
     }
 
     /// Takes steps until nothing is left to gain.
     pub async fn compact(self: &Arc<Self>) -> Result<()> {
-        let segments = self.storage.list_segments().await?.into_iter().map(|(segment, _)| segment).collect();
+        let (segments, ()) = try_join(self.storage.list_segments(), self.storage.clear_markers()).await?;
+        let segments = segments.into_iter().map(|(segment, _)| segment).collect();
         let (mut backoff, mut lost) = (Backoff::default(), 0);
         // Only a later step finds that an object is unused, and a yet later one that its time is up.
         let mut closing_steps = if self.has_leases() { 0 } else { 2 };
@@ -109,7 +132,8 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
     let retained = retention::retained(&store, &base, &pins, matches!(effort, Effort::Routine)).await?;
     let mut census = Census::take(&store, &retained, &pins).await?;
 
-    let (victims, progress) = choose(&segments, &census, effort, &store.profile);
+    let damaged = store.setbacks.lock().damaged.clone();
+    let (victims, progress) = choose(&segments, &census, &damaged, effort, &store.profile);
     relocate::rewrite(&mut update, &retained, &victims).await?;
     // Another compaction may be about to delete what it has doomed, so nothing can bring that back.
     let is_doomed = |segment: &SegmentId| pins.retired.get(segment).is_some_and(|retired| retired.doomed);
@@ -118,7 +142,7 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
     let mut unused: Vec<_> = segments.keys().copied().filter(is_unused).collect();
     match store.profile.grace {
         None => unused.extend(victims.into_iter().filter(|segment| census.is_free(segment))),
-        Some(grace) => unused = retire(&mut pins, &unused, grace),
+        Some(grace) => unused = retire(&mut pins, &unused, grace, MAX_RETIRED),
     }
     // In an order that does not depend on a hasher, so that a simulated crash among the deletions replays.
     unused.sort_unstable();
@@ -149,12 +173,15 @@ async fn step(mut update: Update<'_>, effort: Effort<'_>) -> Result<Option<Progr
 fn choose(
     segments: &BTreeMap<SegmentId, u64>,
     census: &Census,
+    damaged: &HashSet<SegmentId>,
     effort: Effort<'_>,
     profile: &Profile,
 ) -> (HashSet<SegmentId>, Progress) {
     // A routine step empties even what readers hold, or a steady flow of them would keep it from ever going.
     let movable = |segment: &SegmentId| match effort {
-        Effort::Routine => census.live(segment) > 0 && !census.is_being_written(segment),
+        Effort::Routine => {
+            census.live(segment) > 0 && !census.is_being_written(segment) && !damaged.contains(segment)
+        }
         Effort::Full(_) => census.live(segment) > 0 && census.is_free(segment),
     };
     let is_small = |len: u64| len < profile.segment_len / 16;
@@ -183,7 +210,9 @@ fn choose(
 }
 
 /// Starts the grace period of segments that are newly unused, and returns those whose period is over.
-fn retire(pins: &mut Pins, unused: &[SegmentId], grace: Duration) -> Vec<SegmentId> {
+///
+/// No more are added once the list has `most`. The rest stay on storage, for a later step.
+fn retire(pins: &mut Pins, unused: &[SegmentId], grace: Duration, most: usize) -> Vec<SegmentId> {
     let now = now();
     let retirement = |segment: &SegmentId| match pins.retired.get(segment) {
         Some(&Retirement { since, doomed }) => {
@@ -191,6 +220,25 @@ fn retire(pins: &mut Pins, unused: &[SegmentId], grace: Duration) -> Vec<Segment
         }
         None => Retirement { since: now, doomed: false },
     };
-    pins.retired = unused.iter().map(|segment| (*segment, retirement(segment))).collect();
+    let (listed, new): (Vec<SegmentId>, Vec<SegmentId>) =
+        unused.iter().partition(|&segment| pins.retired.contains_key(segment));
+    let kept = listed.iter().chain(&new).take(most.max(listed.len()));
+    pins.retired = kept.map(|segment| (*segment, retirement(segment))).collect();
     pins.retired.iter().filter(|(_, retirement)| retirement.doomed).map(|(segment, _)| *segment).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_list_of_retired_segments_keeps_its_own_and_takes_more_as_they_go() {
+        let segments: Vec<_> = (0..5).map(|serial| SegmentId { owner: 1, serial }).collect();
+        let mut pins = Pins::default();
+        let mut doomed = |unused: &[SegmentId]| retire(&mut pins, unused, Duration::ZERO, 2);
+        assert_eq!(doomed(&segments[2..]), []);
+        assert_eq!(doomed(&segments), segments[2..4]);
+        assert_eq!(doomed(&segments[..2]), []);
+        assert_eq!(doomed(&segments[..2]), segments[..2]);
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    error::Result,
+    error::{ErrorKind, Result},
     exec::Pace,
     storage::SegmentId,
     store::{Change, Cursor, Diff, Editor, Entry, Item, Part, Pointer, Tree, Update, Writer},
@@ -137,8 +137,11 @@ impl Mover<'_> {
         if let Some(moved) = self.moved.get(&pointer) {
             return Ok(*moved);
         }
-        let stored = writer.store().fetch_stored(part, &pointer).await?;
-        self.place(writer, pointer, &stored).await
+        let stored = writer.store().fetch_stored(part, &pointer).await;
+        if stored.as_ref().is_err_and(|error| error.kind() == ErrorKind::Corrupt) {
+            writer.store().setbacks.lock().damaged.insert(pointer.segment);
+        }
+        self.place(writer, pointer, &stored?).await
     }
 
     async fn place(&mut self, writer: &mut Writer, pointer: Pointer, stored: &[u8]) -> Result<Pointer> {

@@ -9,7 +9,7 @@ use crate::{
     layout::SavedDraft,
     store::{
         Pins, SessionPin, State, Store,
-        encoding::{Record, record},
+        encoding::{Edition, Record, record},
     },
 };
 
@@ -18,12 +18,13 @@ pub(crate) type Order = fn(&str, &str) -> Result<Ordering>;
 
 /// Stored in [`Pins::host`].
 pub(super) struct Terms {
+    pub edition: Edition,
     /// The version at which the host took over. It and those before it have no id.
     pub since: u64,
     /// Nobody reads or writes before this id.
     pub finalized: Option<String>,
 }
-record!(Terms { since, finalized });
+record!(Terms { edition, since, finalized });
 
 /// A prepared transaction. Stored in [`SessionPin::host`].
 pub(super) struct Prepared {
@@ -42,7 +43,7 @@ impl Prepared {
                 Self::from_bytes(&pin.host).map_err(|error| error.context("a prepared transaction"))?;
             Ok((session, prepared))
         };
-        pins.sessions.iter().filter(|(_, pin)| pin.expires.is_none()).map(decode).collect()
+        pins.sessions.iter().filter(|(_, pin)| !pin.host.is_empty()).map(decode).collect()
     }
 
     pub fn pin(&self, base: u64) -> SessionPin {
@@ -151,5 +152,27 @@ impl Ledger {
     pub async fn has_version(&self, store: &Store, id: &str) -> Result<bool> {
         let found = self.id_of(store, self.as_of(store, id).await?).await?;
         found.map_or(Ok(false), |found| Ok((self.order)(&found, id)?.is_eq()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn only_host_bytes_make_a_session_a_prepared_transaction() -> Result<()> {
+        let mut pins = Pins::default();
+        pins.sessions.insert(1, SessionPin { base: 1, expires: None, host: Vec::new() });
+        assert!(Prepared::all(&pins)?.is_empty());
+        Ok(())
+    }
+
+    #[test]
+    fn records_of_a_later_edition_are_refused_by_number() {
+        for refusal in [Terms::from_bytes(&[2, 1, 0]).err(), Prepared::from_bytes(&[1, b'7', 0, 2]).err()] {
+            let refusal = refusal.unwrap();
+            assert!(refusal.kind() == ErrorKind::Unsupported && refusal.message().contains("edition 2"));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The durable half of [`crate::host`]: everything that a host database's protocol reads from or writes to the head.
 //!
-//! A prepared transaction is a write session that never expires. Every decision is taken under the writers' lock,
+//! A prepared transaction is a write session with the host's bytes in it. Every decision is taken under the writers' lock,
 //! from the head alone, so each call can be repeated by any process. Ids are JSON here, and errors quote them.
 
 mod ledger;
@@ -18,7 +18,10 @@ use crate::{
     exec,
     layout::{Draft, SavedDraft},
     schema::Value,
-    store::{Backoff, Pins, State, Update, encoding::Record},
+    store::{
+        Backoff, Pins, State, Update,
+        encoding::{Edition, Record},
+    },
 };
 
 /// A tensor that a host database drives.
@@ -39,17 +42,15 @@ impl Hosting {
         let hosting = Self { core: Arc::clone(&tensor.core), order };
         exec::offload(async move {
             let store = &hosting.core.store;
-            if store.pins().await?.keep_from.is_none() {
-                let take_over = |pins: &mut Pins, state: &State| {
-                    if pins.keep_from.is_none() {
-                        let since = state.version.number;
-                        (pins.keep_from, pins.host) =
-                            (Some(since), Terms { since, finalized: None }.to_bytes());
-                    }
-                    Ok(())
-                };
-                store.edit_pins(take_over).await?;
-            }
+            let take_over = |pins: &mut Pins, state: &State| {
+                if pins.keep_from.is_none() {
+                    let terms = Terms { edition: Edition, since: state.version.number, finalized: None };
+                    (pins.keep_from, pins.host) = (Some(terms.since), terms.to_bytes());
+                }
+                Ok(())
+            };
+            // Even with nothing to change, this syncs the head. A host may trim its log on what it reads there.
+            store.edit_pins(take_over).await?;
             // Ids of another type are better found now than in the middle of a commit.
             let ledger = hosting.ledger().await?;
             let newest = ledger.id_of(store, ledger.state.version.number).await?;

@@ -156,7 +156,7 @@ impl<T: Value> Transaction<T> {
 
     /// Makes the writes durable, and returns the number of the version that holds them.
     ///
-    /// Writes that change nothing make no new version. If this future is dropped, they are there whole or not at all.
+    /// Writes that change nothing may make no new version. If this future is dropped, they land whole or not at all.
     ///
     /// # Errors
     /// `Conflict` as described above; `InvalidInput` if it belongs to a write session, which takes change sets.

@@ -26,7 +26,7 @@ macro_rules! on_base {
 impl<T: Value> Transaction<T> {
     /// Finds the base again after a failed read, or returns the error. A lease keeps it from moving at all.
     async fn recover(&mut self, error: Error) -> Result<()> {
-        if self.core.store.has_leases() {
+        if self.base.is_leased() {
             return Err(error);
         }
         let number = self.base.number;
@@ -113,6 +113,26 @@ impl<T: Element> Transaction<T> {
         on_base!(self, {
             let (source, view) = self.preview(view.clone()).await?;
             reads::array(source, view).await
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DType, ErrorKind, Location, Schema, Tensor, block_on, store::Held};
+
+    #[test]
+    fn a_base_that_could_not_be_leased_is_outdated_once_it_is_reclaimed() -> Result<()> {
+        block_on(async {
+            let tensor = Tensor::<u8>::create(Location::memory(), Schema::dense(DType::U8, [8])?).await?;
+            tensor.fill(1).await?;
+            let base = Held::loosely(tensor.core.newest());
+            let mut txn = Transaction::<u8>::isolated(tensor.core.clone(), base, None);
+            tensor.fill(2).await?;
+            tensor.compact().await?;
+            assert_eq!(txn.get([0]).await.unwrap_err().kind(), ErrorKind::Outdated);
+            Ok(())
         })
     }
 }
