@@ -1,8 +1,9 @@
 //! The parsers of npy, npz, Matrix Market, FROSTT and safetensors files.
 //!
-//! The first byte of an input picks the format, and the second the options. The rest is the file.
+//! The first byte of an input picks the format and the rule for duplicates, and the second the other options. The
+//! rest is the file.
 
-use std::{fs, sync::LazyLock};
+use std::{fs, path::Path, sync::LazyLock};
 
 use blocktensor::{
     DType, Duplicates, Kind, Location, Result, block_on,
@@ -11,9 +12,12 @@ use blocktensor::{
 };
 use tempfile::TempDir;
 
-use crate::samples;
+use crate::{npz, samples};
 
 const EXTENSIONS: [&str; 7] = ["npy", "npz", "mtx", "tns", "safetensors", "mtx.gz", "tns.gz"];
+
+/// With this flag, an npz file is given as its members.
+const BUNDLE: u8 = 4;
 
 /// What our exports never write.
 const TEXTS: [(u8, &str); 5] = [
@@ -31,6 +35,7 @@ static FOLDER: LazyLock<TempDir> =
 pub fn seeds() -> Vec<Vec<u8>> {
     let seeds = async {
         let mut seeds: Vec<_> = TEXTS.map(|(format, text)| [&[format, 0], text.as_bytes()].concat()).into();
+        seeds.extend(npz::bundles().into_iter().map(|bundle| [vec![1, BUNDLE], bundle].concat()));
         for (number, schema) in samples::schemas()?.into_iter().enumerate() {
             let tensor = samples::build(Location::memory(), schema, 5).await?;
             for (format, extension) in (0..).zip(EXTENSIONS) {
@@ -46,27 +51,48 @@ pub fn seeds() -> Vec<Vec<u8>> {
         }
         Result::<_>::Ok(seeds)
     };
-    block_on(seeds).unwrap()
+    let seeds = block_on(seeds).unwrap();
+    let is_read = |seed: &&Vec<u8>| import(seed[0], seed[1], &seed[2..]).is_ok();
+    let read: Vec<_> = seeds.iter().filter(is_read).collect();
+    for (format, extension) in (0..).zip(EXTENSIONS) {
+        assert!(read.iter().any(|seed| seed[0] == format), "no seed gets through the {extension} parser");
+    }
+    assert_eq!(read.iter().filter(|seed| seed[1] == BUNDLE).count(), npz::bundles().len());
+    seeds
 }
 
 pub fn run(input: &[u8]) {
-    let [format, flags, bytes @ ..] = input else { return };
-    let path = FOLDER.path().join(format!("input.{}", EXTENSIONS[usize::from(*format) % EXTENSIONS.len()]));
-    fs::write(&path, bytes).unwrap();
+    if let [format, flags, bytes @ ..] = input {
+        _ = import(*format, *flags, bytes);
+    }
+}
+
+fn import(format: u8, flags: u8, bytes: &[u8]) -> Result<()> {
+    let (duplicates, format) =
+        (usize::from(format) / EXTENSIONS.len(), usize::from(format) % EXTENSIONS.len());
+    let path = FOLDER.path().join(format!("input.{}", EXTENSIONS[format]));
+    let is_bundle = EXTENSIONS[format] == "npz" && flags & BUNDLE != 0;
+    fs::write(&path, if is_bundle { npz::archive(bytes) } else { bytes.to_vec() }).unwrap();
+    let outcome = import_checked(&path, flags, duplicates);
+    fs::remove_file(path).unwrap();
+    outcome
+}
+
+/// Imports with the options that the numbers pick, and panics unless that verifies or leaves no file.
+pub(crate) fn import_checked(path: &Path, flags: u8, duplicates: usize) -> Result<()> {
     let mut options = ImportOptions::default();
     options.options = samples::options();
     options.block_size = Some(16);
     options.kind = [None, Some(Kind::Dense), Some(Kind::Sparse), None][usize::from(flags & 3)];
-    options.duplicates = if flags & 4 == 0 { Duplicates::default() } else { Duplicates::Sum };
+    options.duplicates = [Duplicates::Sum, Duplicates::Last, Duplicates::Error][duplicates % 3];
     options.index_base = (flags & 8 != 0).then_some(0);
     options.dtype = usize::from(flags >> 4).checked_sub(1).and_then(|index| DType::ALL.get(index)).copied();
 
     let disk = SimDisk::new(0);
-    block_on(async {
-        match formats::import(&path, disk.location("tensor"), options).await {
-            Ok(tensor) => assert!(tensor.verify().await.unwrap().is_sound()),
-            Err(_) => assert!(disk.list("/").unwrap().is_empty()),
-        }
-    });
-    fs::remove_file(path).unwrap();
+    let outcome = block_on(formats::import(path, disk.location("tensor"), options));
+    match &outcome {
+        Ok(tensor) => assert!(block_on(tensor.verify()).unwrap().is_sound()),
+        Err(_) => assert!(disk.list("/").unwrap().is_empty()),
+    }
+    outcome.map(drop)
 }

@@ -1,11 +1,14 @@
 //! The fuzz targets. Each module has `run`, which panics if an input breaks a promise, and `seeds`.
 
 mod allocator;
+mod bundle;
 pub mod damaged_store;
 pub mod decoders;
 pub mod files;
 mod forger;
+mod npz;
 pub mod operations;
+mod panics;
 mod probe;
 mod samples;
 pub mod selections;
@@ -13,6 +16,7 @@ pub mod stream;
 #[path = "../../tests/crash/world/mod.rs"]
 #[allow(dead_code, reason = "the crash tests use more of it")]
 mod world;
+pub mod zarr;
 
 use std::{fs, path::Path};
 

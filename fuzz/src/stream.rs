@@ -2,8 +2,6 @@
 //!
 //! The first byte of an input is the length of the chunks in which the rest arrives.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use blocktensor::{
     AnyTensor, Error, Location, Result, Scalar, block_on,
     testing::SimDisk,
@@ -12,7 +10,7 @@ use blocktensor::{
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 
-use crate::{probe, samples};
+use crate::{panics, probe, samples};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let sent = async |tensor: AnyTensor| {
@@ -33,21 +31,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
     block_on(seeds).unwrap()
 }
 
-/// Gives `None` if tbon itself panics, as it is known to on input that ends inside a typed array.
-fn outside_tbon<T>(decode: impl FnOnce() -> T) -> Option<T> {
-    let abort = std::sync::Arc::new(panic::take_hook());
-    let ours = abort.clone();
-    panic::set_hook(Box::new(move |info| {
-        if !info.location().is_some_and(|place| place.file().contains("/tbon-")) {
-            ours(info);
-        }
-    }));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode)).ok();
-    drop(panic::take_hook());
-    panic::set_hook(std::sync::Arc::into_inner(abort).unwrap());
-    outcome
-}
-
 pub fn run(input: &[u8]) {
     let [chunk, bytes @ ..] = input else { return };
     let chunks = |len: usize| {
@@ -64,7 +47,8 @@ pub fn run(input: &[u8]) {
         direct.as_ref().map(summary).map_err(Error::kind),
         whole.as_ref().map(summary).map_err(Error::kind)
     );
-    let generic = outside_tbon(|| {
+    // tbon is known to panic on input that ends inside a typed array.
+    let generic = panics::excused("/tbon-", || {
         block_on(async {
             let received: Received<Scalar> =
                 tbon::de::try_decode(to("generic"), chunks(usize::MAX)).await.ok()?;
