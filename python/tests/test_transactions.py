@@ -135,3 +135,14 @@ def test_the_log_lists_retained_versions_newest_first(t):
     assert (t.keep_versions(), t.snapshot().commit_info()) == (2, log[0])
     t.set_keep_versions(None)
     assert t.keep_versions() is None
+
+
+def test_an_assignment_reaches_the_rows_that_another_handle_added(tmp_path):
+    ours = bt.from_array(tmp_path / "t", np.ones(2, "int32"))
+    other = bt.open(tmp_path / "t")
+    other.append([1, 1])
+    ours[3] = 5
+    assert ours[:].tolist() == [1, 1, 1, 5]
+    other.append([1])
+    ours[...] = 7
+    assert ours[:].tolist() == [7] * 5

@@ -37,6 +37,8 @@ const TOGETHER: usize = 512 << 10;
 /// The longest read buffer that a thread keeps for its next read.
 const KEPT_BUFFER: usize = 1 << 20;
 
+const CACHE_LINE: usize = 64;
+
 thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
@@ -285,10 +287,12 @@ impl Store {
             return None;
         }
         let mut buffer = BUFFER.take();
-        if buffer.len() < span.len {
-            buffer.resize(span.len, 0);
+        if buffer.len() < span.len + CACHE_LINE {
+            buffer.resize(span.len + CACHE_LINE, 0);
         }
-        let bytes = &mut buffer[..span.len];
+        // Some processors copy at half the speed unless both sides start at the same place in a cache line.
+        let start = (span.offset as usize).wrapping_sub(buffer.as_ptr().addr()) % CACHE_LINE;
+        let bytes = &mut buffer[start..][..span.len];
         let outcome = self.storage.try_read(span.segment, span.offset, bytes).then(|| consume(bytes));
         BUFFER.set(buffer);
         outcome

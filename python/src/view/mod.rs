@@ -98,11 +98,15 @@ impl View {
 
     pub fn set_item(&self, key: &Key, value: &Object<'_>) -> PyResult<()> {
         let (py, dtype) = (value.py(), self.origin.dtype);
-        let target = key.select(&*self.selected(py)?)?;
         let values = Values::new(value, dtype)?;
         if let (Some(coord), Some(value)) = (self.point(key, &mut [0; _]), values.scalar(dtype)?) {
             return run(py, self.origin.tensor(py)?.set(coord, value));
         }
+        if self.part.is_none() {
+            // The key must select from the rows that other handles have added too.
+            run(py, self.origin.tensor(py)?.refresh())?;
+        }
+        let target = key.select(&*self.selected(py)?)?;
         match &values {
             Values::View { view: source, .. } => run(py, target.assign(source)),
             Values::Array(array) => with_element!(dtype, T => {
