@@ -110,7 +110,7 @@ impl DenseRows {
 impl Clone for DenseRows {
     fn clone(&self) -> Self {
         // A copy is not given back, or the epoch would hold more spares than it ever asked for.
-        Self { shape: self.shape.clone(), words: self.words.clone(), home: Weak::new(), ..*self }
+        Self { shape: self.shape.clone(), bytes: self.bytes.clone(), home: Weak::new(), ..*self }
     }
 }
 

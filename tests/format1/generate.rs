@@ -34,7 +34,7 @@ async fn draft(txn: &mut Transaction<Scalar>, rows: u64) -> Result<()> {
 async fn tagged() -> Result<()> {
     let tensor = create("tagged", Contents::matrix(false, 6, &[])?).await?;
     tensor.tag("première", 1).await?;
-    tensor.set_keep_versions(2).await?;
+    tensor.set_keep_versions(Some(2)).await?;
     tensor.set([0, 0], Scalar::I32(-1)).await?;
     tensor.set([1, 1], Scalar::I32(-2)).await?;
     let mut txn = tensor.begin().await?;
