@@ -1,11 +1,10 @@
-//! Nonzeros as coordinate columns: all the first indices, then all the second ones, and so on.
+//! Collects the nonzeros of a view into coordinate columns, on all cores when they are many.
 
-use super::{Elements, Nonzeros, Source, nonzeros::Way};
+use super::{Coordinates, Elements, Nonzeros, Source, coordinates::Blanks, nonzeros::Way};
 use crate::{
-    buffer::Buffer,
-    error::{Result, err},
+    error::Result,
     exec,
-    schema::{Dims, Shape},
+    schema::Shape,
     store::{Entry, Reuse},
 };
 
@@ -14,77 +13,6 @@ const LEAST_SHARE: usize = 1 << 16;
 
 /// A thread gets about this many elements at most in one round, which cannot be cancelled.
 const MOST_SHARE: usize = 1 << 23;
-
-/// Finished columns.
-#[derive(Clone)]
-pub(crate) struct Coordinates {
-    pub count: usize,
-    /// One run of `count` indices for each axis, as `u64`.
-    pub indices: Buffer,
-    pub values: Buffer,
-}
-
-impl Coordinates {
-    pub fn zeroed(rank: usize, count: usize, width: usize) -> Result<Self> {
-        let column = |width: usize| {
-            let buffer = count.checked_mul(width).and_then(Buffer::zeroed);
-            buffer.ok_or_else(|| err!(LimitExceeded, "{count} nonzeros cannot fit in memory"))
-        };
-        Ok(Self { count, indices: column(rank * size_of::<u64>())?, values: column(width)? })
-    }
-
-    /// The columns of ascending row-major offsets in `shape`.
-    pub fn of(shape: &Shape, elements: &Elements) -> Result<Self> {
-        let mut columns = Self::zeroed(shape.rank(), elements.len(), elements.width)?;
-        columns.blanks(shape.rank()).fill(shape, elements, 0);
-        Ok(columns)
-    }
-
-    fn blanks(&mut self, rank: usize) -> Blanks<'_> {
-        let mut rest: &mut [u64] = bytemuck::cast_slice_mut(&mut self.indices);
-        let columns = (0..rank).map(|_| rest.split_off_mut(..self.count).unwrap_or_default()).collect();
-        Blanks { columns, values: &mut self.values }
-    }
-}
-
-/// The part of the columns that has yet to be filled.
-struct Blanks<'a> {
-    columns: Dims<&'a mut [u64]>,
-    values: &'a mut [u8],
-}
-
-impl<'a> Blanks<'a> {
-    fn split_off(&mut self, count: usize, width: usize) -> Self {
-        let front = |column: &mut &'a mut [u64]| column.split_off_mut(..count).unwrap_or_default();
-        let columns = self.columns.iter_mut().map(front).collect();
-        Self { columns, values: self.values.split_off_mut(..count * width).unwrap_or_default() }
-    }
-
-    /// Fills the next rows from ascending positions that lie `shift` past their offsets in `shape`.
-    fn fill(&mut self, shape: &Shape, elements: &Elements, shift: u128) {
-        let Blanks { mut columns, values } = self.split_off(elements.len(), elements.width);
-        values.copy_from_slice(&elements.values);
-        let (Some((last, leading)), Some(&row_len)) = (columns.split_last_mut(), shape.last()) else {
-            return;
-        };
-        let (mut coord, mut start): (Dims, _) = (Dims::from_elem(0, shape.rank()), 0);
-        // Divisions are spent on the first element of each row alone.
-        while let Some(&position) = elements.positions.get(start) {
-            shape.unravel(position - shift, &mut coord);
-            let row = position - u128::from(coord[leading.len()]);
-            let (row_end, mut end) = (row + u128::from(row_len), start);
-            for (slot, &position) in last[start..].iter_mut().zip(&elements.positions[start..]) {
-                if position >= row_end {
-                    break;
-                }
-                *slot = (position - row) as u64;
-                end += 1;
-            }
-            leading.iter_mut().zip(&coord).for_each(|(column, &index)| column[start..end].fill(index));
-            start = end;
-        }
-    }
-}
 
 enum Piece {
     /// Offsets in the view.

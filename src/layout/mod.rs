@@ -7,6 +7,7 @@
 mod assign;
 mod changes;
 mod columns;
+mod coordinates;
 mod dense;
 mod draft;
 mod elements;
@@ -24,7 +25,8 @@ use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 pub(crate) use changes::Changes;
-pub(crate) use columns::{Columns, Coordinates};
+pub(crate) use columns::Columns;
+pub(crate) use coordinates::Coordinates;
 pub(crate) use draft::{Draft, Overlap, SavedDraft};
 pub use elements::Duplicates;
 pub(crate) use elements::Elements;

@@ -79,9 +79,7 @@ impl Nonzeros {
         let mut batch = Elements::new(width);
         match &mut self.way {
             Way::Direct(scan) => {
-                let blocks = scan.next_elements().await?;
-                batch = Elements::with_capacity(width, blocks.iter().map(Elements::len).sum());
-                blocks.iter().for_each(|block| batch.extend(block, 0..block.len()));
+                batch = scan.next_in_order().await?;
                 scan.region.place(layout, &mut batch);
             }
             Way::Filtered { slabs, slab, used, offset } => {

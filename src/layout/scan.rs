@@ -85,6 +85,33 @@ impl Scan {
         Ok(entries)
     }
 
+    /// Like [`Self::next_elements`], as one batch in the order of the blocks.
+    pub async fn next_in_order(&mut self) -> Result<Elements> {
+        let entries = self.next_entries().await?;
+        let (layout, bounds) = (&*self.source.layout, &self.region.bounds);
+        let (mut batch, mut ranges) = (Elements::new(layout.width()), Vec::with_capacity(entries.len()));
+        let decode = |index: usize, block: &[u8]| {
+            let (entry, start) = (&entries[index], batch.len());
+            layout.decode(
+                entry,
+                block,
+                (!layout.covers(&self.region, entry)).then_some(bounds),
+                &mut batch,
+            )?;
+            ranges.push((index, start..batch.len()));
+            Ok(())
+        };
+        self.source.store.visit(&entries, self.reuse(), decode).await?;
+        // Blocks come in the order of their places, which is nearly always that of their keys.
+        if ranges.is_sorted_by_key(|(index, _)| *index) {
+            return Ok(batch);
+        }
+        ranges.sort_unstable_by_key(|(index, _)| *index);
+        let mut ordered = Elements::with_capacity(batch.width, batch.len());
+        ranges.into_iter().for_each(|(_, range)| ordered.extend(&batch, range));
+        Ok(ordered)
+    }
+
     /// The elements of the next batch of blocks that may lie in the region, block by block.
     pub async fn next_elements(&mut self) -> Result<Vec<Elements>> {
         let entries = self.next_entries().await?;

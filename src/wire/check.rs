@@ -67,17 +67,28 @@ impl Checker {
 
     /// Like [`Self::follow_dense`], where positions may be skipped.
     fn follow_sparse(&mut self, records: &Records) -> Option<usize> {
-        let (next, lengths) = (self.next.as_mut_slice(), &*self.shape);
-        records.iter().position(|(indices, _)| {
-            let coord = || indices.iter().map(|&index| u64::from_le_bytes(index));
-            let is_outside = coord().zip(lengths).any(|(index, &len)| index >= len);
-            if self.is_past_end || is_outside || coord().lt(next.iter().copied()) {
-                return true;
+        let (lengths, mut lowest) = (&*self.shape, self.lowest());
+        // Offsets compare without the branches that coordinates would take, and mispredict.
+        let refused = records.iter().position(|(indices, _)| {
+            let (mut offset, mut is_outside) = (0u128, false);
+            for (index, &len) in indices.iter().map(|&index| u64::from_le_bytes(index)).zip(lengths) {
+                is_outside |= index >= len;
+                offset = offset.wrapping_mul(len.into()).wrapping_add(index.into());
             }
-            next.iter_mut().zip(coord()).for_each(|(next, index)| *next = index);
-            self.is_past_end = !self.shape.advance(next);
-            false
-        })
+            let is_refused = is_outside || offset < lowest;
+            if !is_refused {
+                lowest = offset + 1;
+            }
+            is_refused
+        });
+        self.is_past_end = lowest == self.shape.size();
+        self.shape.unravel(lowest, &mut self.next);
+        refused
+    }
+
+    /// The lowest offset that may come next.
+    fn lowest(&self) -> u128 {
+        if self.is_past_end { self.shape.size() } else { self.shape.offset_of(&self.next) }
     }
 
     #[cold]
@@ -86,8 +97,7 @@ impl Checker {
         if shape.check(coord).is_err() {
             return err!(InvalidInput, "coordinate {coord:?} is out of bounds for shape {shape}");
         }
-        let (found, lowest) = (shape.offset_of(coord), shape.offset_of(next));
-        let lowest = if self.is_past_end { shape.size() } else { lowest };
+        let (found, lowest) = (shape.offset_of(coord), self.lowest());
         if found > lowest {
             err!(InvalidInput, "a dense stream skips from {next:?} to coordinate {coord:?}")
         } else if found + 1 == lowest {

@@ -82,6 +82,18 @@ impl Records {
         })
     }
 
+    /// The indices on one axis.
+    pub fn column(&self, axis: usize) -> impl Iterator<Item = u64> {
+        self.iter().map(move |(indices, _)| u64::from_le_bytes(indices[axis]))
+    }
+
+    pub fn set_column(&mut self, axis: usize, indices: &[u64]) {
+        let stride = self.stride();
+        for (record, index) in self.bytes.chunks_exact_mut(stride).zip(indices) {
+            record[8 * axis..][..8].copy_from_slice(&index.to_le_bytes());
+        }
+    }
+
     /// Appends `count` records of zeros, and lends the indices and the value of each to be filled in.
     #[inline]
     pub fn grow(&mut self, count: usize) -> impl Iterator<Item = (&mut [[u8; 8]], &mut [u8])> {

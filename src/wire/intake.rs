@@ -126,25 +126,25 @@ fn append_values(records: &Records, values: &mut Vec<u8>) {
 
 /// The nonzeros among `records`, at their coordinates in the tensor.
 fn place<T: Value>(records: &Records, target: &Transform, repeats: Option<&Inverse>) -> Result<Coo<T>> {
-    let (rank, is_whole) = (target.source_shape().rank(), target.is_identity());
+    let (rank, mut values) = (target.source_shape().rank(), Vec::new());
+    if target.is_identity() {
+        append_values(records, &mut values);
+        if records.dtype.count_nonzeros(&values) == records.len() as u64 {
+            let columns: Vec<Vec<u64>> = (0..rank).map(|axis| records.column(axis).collect()).collect();
+            return Coo::from_bytes(records.dtype, &columns, &values);
+        }
+        values.clear();
+    }
     let mut columns: Vec<Vec<u64>> = (0..rank).map(|_| Vec::with_capacity(records.len())).collect();
-    let mut values = Vec::with_capacity(records.len() * records.dtype.width());
     let mut source: Dims = Dims::from_elem(0, rank);
     for (indices, value) in records.iter().filter(|(_, value)| !records.dtype.is_zero(value)) {
-        if is_whole {
-            columns
-                .iter_mut()
-                .zip(indices)
-                .for_each(|(column, &index)| column.push(u64::from_le_bytes(index)));
-        } else {
-            let coord = coord_of(indices);
-            target.source_of(&coord, &mut source);
-            // Where a selection names an element twice the last wins, even if that is a zero which is never sent.
-            if repeats.is_some_and(|inverse| inverse.images(&source).any(|image| *image > *coord)) {
-                continue;
-            }
-            columns.iter_mut().zip(&source).for_each(|(column, &index)| column.push(index));
+        let coord = coord_of(indices);
+        target.source_of(&coord, &mut source);
+        // Where a selection names an element twice the last wins, even if that is a zero which is never sent.
+        if repeats.is_some_and(|inverse| inverse.images(&source).any(|image| *image > *coord)) {
+            continue;
         }
+        columns.iter_mut().zip(&source).for_each(|(column, &index)| column.push(index));
         values.extend_from_slice(value);
     }
     Coo::from_bytes(records.dtype, &columns, &values)

@@ -76,14 +76,13 @@ fn sparse<T: Value>(view: &View<T>, header: Header, batch: usize) -> BoxStream<'
         let header = header.clone();
         futures::stream::iter((0..coo.len()).step_by(batch).map(move |start| {
             let (mut records, rows) = (Records::new(&header), start..coo.len().min(start + batch));
-            let columns: Dims<&[u64]> = coo.columns().collect();
             with_width!(header.dtype.width(), W => {
-                let values = coo.value_bytes().as_chunks::<W>().0;
-                for ((indices, slot), row) in records.grow(rows.len()).zip(rows) {
-                    indices.iter_mut().zip(&columns).for_each(|(slot, column)| *slot = column[row].to_le_bytes());
-                    slot.copy_from_slice(&values[row]);
-                }
+                let values = &coo.value_bytes().as_chunks::<W>().0[rows.clone()];
+                records.grow(rows.len()).zip(values).for_each(|((_, slot), value)| slot.copy_from_slice(value));
             });
+            for (axis, column) in coo.columns().enumerate() {
+                records.set_column(axis, &column[rows.clone()]);
+            }
             Ok(records)
         }))
     };

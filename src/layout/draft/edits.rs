@@ -48,9 +48,13 @@ impl Edits {
     }
 
     pub async fn put(&mut self, mut elements: Elements) -> Result<()> {
+        elements.sort();
+        elements.combine(Duplicates::Last, &*self.layout)?;
+        self.put_ascending(elements).await
+    }
+
+    async fn put_ascending(&mut self, elements: Elements) -> Result<()> {
         if elements.len() >= RUN_LEN {
-            elements.sort();
-            elements.combine(Duplicates::Last, &*self.layout)?;
             self.pack_recent().await?;
             return self.runs.push(&elements).await;
         }
@@ -64,7 +68,7 @@ impl Edits {
 
     pub async fn put_sorted(&mut self, sorted: Sorted) -> Result<()> {
         if !sorted.few.is_empty() {
-            return self.put(sorted.few).await;
+            return self.put_ascending(sorted.few).await;
         }
         self.pack_recent().await?;
         sorted.merge_into(&mut self.runs).await

@@ -76,11 +76,17 @@ impl Layout for Sparse {
     }
 
     fn extend_positions(&self, columns: &[&[u64]], range: Range<usize>, out: &mut Vec<u128>) {
+        let Some((last, leading)) = columns.split_last() else { return out.extend(range.map(|_| 0)) };
         let start = out.len();
-        out.resize(start + range.len(), 0);
-        for (column, stride) in columns.iter().zip(self.schema.shape().strides()) {
+        out.extend(last[range.clone()].iter().map(|&index| u128::from(index)));
+        for (column, stride) in leading.iter().zip(self.schema.shape().strides()) {
             let offsets = out[start..].iter_mut().zip(&column[range.clone()]);
-            offsets.for_each(|(offset, &index)| *offset += u128::from(index) * stride);
+            match u64::try_from(stride) {
+                Ok(stride) => {
+                    offsets.for_each(|(offset, &index)| *offset += u128::from(index) * u128::from(stride))
+                }
+                Err(_) => offsets.for_each(|(offset, &index)| *offset += u128::from(index) * stride),
+            }
         }
     }
 
