@@ -62,10 +62,10 @@ def read_points(bucket: Bucket, prefix: str, points: Points) -> Rows:
     yield "requests to open", cost.requests
     reads = []
     for point, value in points:
-        before = tensor.stats()
+        before = asdict(tensor.stats())
         with bucket.measure() as cost:
             check(tensor[point], value, f"the point {point}")
-        reads.append({name: count - before[name] for name, count in tensor.stats().items()} | vars(cost))
+        reads.append({name: count - before[name] for name, count in asdict(tensor.stats()).items()} | vars(cost))
     cold = [read for read in reads if read["pages_read"]]
     warm = [read for read in reads if read["blocks_read"] and not read["pages_read"]]
     yield "requests for a first point", cold[0]["requests"]
@@ -97,7 +97,7 @@ def commit(bucket: Bucket, prefix: str, points: Points) -> Rows:
     check(found, [value + 1 for _, value in points], "the committed points")
     yield "requests for a handle's first commit", costs[0].requests
     yield "requests for a one-element commit, median", statistics.median(cost.requests for cost in costs)
-    yield "KiB stored by it, mean", tensor.stats()["bytes_written"] / len(points) / 1024
+    yield "KiB stored by it, mean", asdict(tensor.stats())["bytes_written"] / len(points) / 1024
     yield "such commits a second", len(costs) / sum(cost.seconds for cost in costs)
 
 

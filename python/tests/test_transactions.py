@@ -137,12 +137,15 @@ def test_the_log_lists_retained_versions_newest_first(t):
     assert t.keep_versions() is None
 
 
-def test_an_assignment_reaches_the_rows_that_another_handle_added(tmp_path):
+def test_an_assignment_reaches_another_handles_new_rows_only_by_number(tmp_path):
     ours = bt.from_array(tmp_path / "t", np.ones(2, "int32"))
     other = bt.open(tmp_path / "t")
     other.append([1, 1])
     ours[3] = 5
-    assert ours[:].tolist() == [1, 1, 1, 5]
     other.append([1])
-    ours[...] = 7
-    assert ours[:].tolist() == [7] * 5
+    ours[[4]] = [6]
+    other.append([9])
+    ours[-1] += 1
+    other.append([9])
+    ours[:] += 10
+    assert ours[:].tolist() == [11, 11, 11, 15, 17, 19, 9]

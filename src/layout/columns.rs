@@ -11,8 +11,9 @@ use crate::{
 /// Fewer elements than this are not worth another thread.
 const LEAST_SHARE: usize = 1 << 16;
 
-/// A thread gets about this many elements at most in one round, which cannot be cancelled.
+/// A thread gets at most this many elements, and blocks, in one round, which cannot be cancelled.
 const MOST_SHARE: usize = 1 << 23;
+const MOST_BLOCKS: usize = 4096;
 
 enum Piece {
     /// Offsets in the view.
@@ -59,7 +60,7 @@ impl Columns {
         let (layout, region) = (&*scan.source.layout, &*scan.region);
         self.shift = region.shift.unwrap_or(0);
         // The first batch is read at once, so that a small read is one pass over its blocks.
-        let may_wait = region.shift.is_some() && reuse == Reuse::Unlikely;
+        let may_wait = region.shift.is_some() && !self.pieces.is_empty();
         let mut places = Vec::with_capacity(entries.len());
         entries.retain(|entry| {
             let is_sound = entry.summary.nonzeros <= layout.schema().block_size() as u64;
@@ -92,7 +93,8 @@ impl Columns {
         let mut coordinates = Coordinates::zeroed(shape.rank(), count, width)?;
         let mut blanks = coordinates.blanks(shape.rank());
         let lanes = if source.store.is_remote() { 1 } else { exec::lanes().min(count / LEAST_SHARE + 1) };
-        let share = self.pieces.len().div_ceil(lanes * (count / (lanes * MOST_SHARE) + 1)).max(1);
+        let most = MOST_BLOCKS.min(MOST_SHARE / source.layout.schema().block_size());
+        let share = self.pieces.len().div_ceil(lanes).clamp(1, most);
         for (number, round) in self.pieces.chunks(share * lanes).enumerate() {
             if number > 0 {
                 exec::yield_now().await;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use blocktensor::{
     Budget, Coord, DType, Duplicates, Error, ErrorKind, Location, Options, Result, Schema, SparseTensor, s,
 };
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::assert_refused;
@@ -152,5 +152,27 @@ async fn a_load_that_is_refused_names_the_cause_and_writes_nothing() -> Result<(
         &["the source broke"],
     );
     assert_eq!(tensor.refresh().await?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn nonzeros_come_in_order_from_many_blocks_whichever_were_rewritten_or_cached() -> Result<()> {
+    // Rows of 2 and of 200 nonzeros are turned into columns in different ways.
+    for row_len in [6, 600] {
+        let schema = Schema::sparse(DType::U64, [120_000 / row_len, row_len])?.with_block_size(4)?;
+        let tensor = SparseTensor::<u64>::create(Location::memory(), schema).await?;
+        let at = |offset: u64| Coord::from([offset / row_len, offset % row_len]);
+        let mut model: Vec<_> = (0..120_000).step_by(3).map(|offset| (at(offset), offset + 1)).collect();
+        tensor.write_elements(stream::iter(model.clone()).map(Ok), Duplicates::Error).await?;
+        for index in [5, 20_001, 39_990] {
+            model[index].1 = 7;
+            tensor.set(&model[index].0, 7).await?;
+            for _ in 0..2 {
+                tensor.get(&model[index + 9].0).await?;
+            }
+        }
+        assert!(tensor.to_coo().await?.iter().eq(model.iter().cloned()));
+        assert!(tensor.elements().try_collect::<Vec<_>>().await? == model);
+    }
     Ok(())
 }

@@ -81,8 +81,9 @@ async fn write_around_compaction(site: &Site, grace_seconds: u64) -> Result<()> 
         site.compact(grace_seconds).await.unwrap();
         meeting.wait().await;
     };
-    let values = ramp(SHAPE, 1);
-    tokio::join!(tensor.write(&values), compaction).0
+    // A view does not read the head for its shape, so the first read is the commit's.
+    let (view, values) = (tensor.view(), ramp(SHAPE, 1));
+    tokio::join!(view.write(&values), compaction).0
 }
 
 #[tokio::test]

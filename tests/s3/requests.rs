@@ -101,6 +101,15 @@ async fn on_s3_index_pages_and_blocks_are_fetched_together() -> Result<()> {
         assert!(found?.iter().eq(values.slice(ndarray::s![..;16, 9])));
         assert_rounds(&traffic, 5);
 
+        // The second page that a handle misses brings the rest of so small an index.
+        let tensor = cold().await?;
+        for row in [0, 400] {
+            tensor.get([row, 9]).await?;
+        }
+        let (found, traffic) = proxy.watch(tensor.get([767, 9])).await;
+        assert_eq!(found?, values[[767, 9]]);
+        assert_requests(&traffic, 1);
+
         let (found, traffic) = proxy.watch(cold().await?.slice(s![..;-1, 9])?.read()).await;
         assert_eq!(found?, values.slice(ndarray::s![..;-1, 9]).into_dyn());
         assert_rounds(&traffic, 7);

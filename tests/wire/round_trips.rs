@@ -164,7 +164,7 @@ async fn a_narrow_pipe_carries_a_tensor_between_tasks() {
         .view();
     let ((writer, reader), sent) = (tokio::io::duplex(100), view.clone());
     let sender = tokio::spawn(async move { wire::send_to(&sent, writer).await });
-    let receiver = tokio::spawn(wire::receive(wire::chunks(reader), memory()));
+    let receiver = tokio::spawn(wire::receive_from(reader, memory()));
     sender.await.unwrap().unwrap();
     assert_copy(&receiver.await.unwrap().unwrap(), &view).await;
 }

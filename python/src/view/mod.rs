@@ -5,7 +5,7 @@ mod methods;
 use std::{borrow::Cow, sync::Arc};
 
 use blocktensor::{Attributes, Scalar, Schema, Transform};
-use pyo3::prelude::*;
+use pyo3::{exceptions::PyIndexError, prelude::*};
 
 use crate::{
     Object, arrays,
@@ -102,11 +102,14 @@ impl View {
         if let (Some(coord), Some(value)) = (self.point(key, &mut [0; _]), values.scalar(dtype)?) {
             return run(py, self.origin.tensor(py)?.set(coord, value));
         }
-        if self.part.is_none() {
-            // The key must select from the rows that other handles have added too.
-            run(py, self.origin.tensor(py)?.refresh())?;
-        }
-        let target = key.select(&*self.selected(py)?)?;
+        // A key means what it would in a read, or `t[-1] += 1` could overwrite a row that another handle has added.
+        let target = match key.select(&*self.selected(py)?) {
+            Err(error) if self.part.is_none() && error.is_instance_of::<PyIndexError>(py) => {
+                run(py, self.origin.tensor(py)?.refresh())?;
+                key.select(&*self.selected(py)?)?
+            }
+            target => target?,
+        };
         match &values {
             Values::View { view: source, .. } => run(py, target.assign(source)),
             Values::Array(array) => with_element!(dtype, T => {

@@ -8,6 +8,9 @@ use crate::{error::Result, exec, layout::Elements};
 /// About how many chunks one thread merges at a time.
 const SHARE_CHUNKS: usize = 128;
 
+/// The budget that allows one more thread. Each holds a decoded chunk of every run, and its share packed.
+const LANE_BYTES: usize = 64 << 20;
+
 pub(super) struct Merger {
     /// What has yet to be merged.
     rest: Runs,
@@ -30,7 +33,8 @@ impl Merger {
     /// The next chunks, of which there is at least one.
     pub async fn next(&mut self) -> Result<Option<Vec<Chunk>>> {
         exec::yield_now().await;
-        let round: Vec<_> = self.ranges.drain(..exec::lanes().min(self.ranges.len())).collect();
+        let lanes = (self.rest.store.budget().memory() / LANE_BYTES).clamp(1, exec::lanes());
+        let round: Vec<_> = self.ranges.drain(..lanes.min(self.ranges.len())).collect();
         let Some(end) = round.last().map(|range| range.end) else { return Ok(None) };
         let rest = &self.rest;
         let pack = async |range: Range<u128>| {
