@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import harness
 import numpy as np
@@ -97,7 +98,7 @@ def commit(bucket: Bucket, prefix: str, points: Points) -> Rows:
     check(found, [value + 1 for _, value in points], "the committed points")
     yield "requests for a handle's first commit", costs[0].requests
     yield "requests for a one-element commit, median", statistics.median(cost.requests for cost in costs)
-    yield "KiB stored by it, mean", asdict(tensor.stats())["bytes_written"] / len(points) / 1024
+    yield "KiB stored by it, mean", tensor.stats().bytes_written / len(points) / 1024
     yield "such commits a second", len(costs) / sum(cost.seconds for cost in costs)
 
 

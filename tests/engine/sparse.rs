@@ -160,7 +160,7 @@ async fn nonzeros_come_in_order_from_many_blocks_whichever_were_rewritten_or_cac
     // Rows of 2 and of 200 nonzeros are turned into columns in different ways.
     for row_len in [6, 600] {
         let schema = Schema::sparse(DType::U64, [120_000 / row_len, row_len])?.with_block_size(4)?;
-        let tensor = SparseTensor::<u64>::create(Location::memory(), schema).await?;
+        let tensor = SparseTensor::<u64>::create_with(Location::memory(), schema, Options::default()).await?;
         let at = |offset: u64| Coord::from([offset / row_len, offset % row_len]);
         let mut model: Vec<_> = (0..120_000).step_by(3).map(|offset| (at(offset), offset + 1)).collect();
         tensor.write_elements(stream::iter(model.clone()).map(Ok), Duplicates::Error).await?;
