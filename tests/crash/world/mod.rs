@@ -57,6 +57,8 @@ pub struct World {
     unsynced: Vec<Model>,
     /// Whether a short write may have torn one copy of the head.
     head_may_be_torn: bool,
+    /// Whether a sync has failed since the last crash, and so may have taken back a head that a process has seen.
+    head_may_go_back: bool,
     /// All that has happened, for the message of a failure.
     pub story: String,
 }
@@ -88,6 +90,7 @@ impl World {
             model,
             unsynced: Vec::new(),
             head_may_be_torn: false,
+            head_may_go_back: false,
             story: format!("{schema:?}\n"),
         };
         let tensor = Tensor::create_with(world.location(), schema, options(&mut world.dice)).await?;
@@ -146,6 +149,7 @@ impl World {
         let fault = fault.filter(|_| self.disk.clear_faults().is_empty());
         let struck = fault.is_some() || outcome.is_none();
         self.head_may_be_torn |= fault == Some(Fault::ShortWrite);
+        self.head_may_go_back |= fault == Some(Fault::FailedSync);
 
         let mut is_refused = false;
         match outcome {
@@ -157,7 +161,9 @@ impl World {
             }
             Some(Err(error)) if predicted.as_ref().err() == Some(&error.kind()) => {}
             Some(Err(error)) if fault.is_none() => {
-                is_refused = earlier_fault.is_some() && error.message().contains("so reopen");
+                // If an acknowledged head went back, the recovery that follows finds it out.
+                is_refused = earlier_fault.is_some() && error.message().contains("so reopen")
+                    || self.head_may_go_back && error.message().contains("older than one seen before");
                 require!(is_refused, "it failed for no reason: {error}");
             }
             Some(Err(error)) if error.kind() != ErrorKind::Io => {

@@ -16,7 +16,7 @@ impl World {
     async fn reopen_and_check(&mut self, fault: Option<Fault>) -> Verdict {
         let mut lost_power = fault == Some(Fault::PowerCut);
         if lost_power || fault == Some(Fault::Kill) {
-            self.processes = [None, None];
+            (self.processes, self.head_may_go_back) = ([None, None], false);
             if self.dice.one_in(4) {
                 lost_power |= self.crash_while_recovering().await;
             }
