@@ -163,7 +163,11 @@ impl Store {
             let same = head.tensor == known.head.tensor;
             ensure!(same, Outdated, "{} now holds another tensor; open it again", self.describe());
             let loaded = match head.generation < known.head.generation {
-                true => Err(err!(Corrupt, "the head of {} is older than one seen before", self.describe())),
+                true => Err(err!(
+                    Corrupt,
+                    "the head of {} is older than one seen before; a failed sync or a backup may have put it back",
+                    self.describe()
+                )),
                 false => Version::load(self, &head.commit, head.epoch, Some(&known.version)).await,
             };
             match loaded {
