@@ -50,9 +50,9 @@ impl Table {
         }
         let (mut our_times, mut limit_times) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
-            warm_memory();
+            warm_memory()?;
             limit_times.push(limit().await?);
-            warm_memory();
+            warm_memory()?;
             our_times.push(ours().await?);
         }
         let (ours, limit) = (median(our_times), median(limit_times));
@@ -73,6 +73,13 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 /// A hypervisor may take back idle memory, which makes its next first touch many times slower.
-fn warm_memory() {
-    std::hint::black_box(vec![1u8; 1 << 30]);
+///
+/// Small and huge pages come from different lists, so both kinds are touched.
+fn warm_memory() -> Outcome {
+    let (small, mut huge) = (vec![1u8; 1 << 30], memmap2::MmapMut::map_anon(1 << 30)?);
+    #[cfg(target_os = "linux")]
+    drop(huge.advise(memmap2::Advice::HugePage));
+    huge.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    std::hint::black_box((small, huge));
+    Ok(())
 }

@@ -39,11 +39,28 @@ impl<T: Value> Coo<T> {
         let count = values.len() / dtype.width();
         dtype.check_bytes(values, count as u128)?;
         check_lengths(columns, count)?;
-        let mut arrays = Coordinates::zeroed(columns.len(), count, dtype.width())?;
+        Self::filled(
+            dtype,
+            columns.len(),
+            count,
+            |axis, blank| blank.copy_from_slice(columns[axis].as_ref()),
+            values,
+        )
+    }
+
+    /// Has `column` fill in the indices on each axis, and copies the bytes of `count` values.
+    pub(crate) fn filled(
+        dtype: DType,
+        rank: usize,
+        count: usize,
+        mut column: impl FnMut(usize, &mut [u64]),
+        values: &[u8],
+    ) -> Result<Self> {
+        let mut arrays = Coordinates::zeroed(rank, count, dtype.width())?;
         let blanks = bytemuck::cast_slice_mut(&mut arrays.indices).chunks_exact_mut(count.max(1));
-        blanks.zip(columns).for_each(|(blank, column)| blank.copy_from_slice(column.as_ref()));
+        blanks.enumerate().for_each(|(axis, blank)| column(axis, blank));
         arrays.values.copy_from_slice(values);
-        Ok(Self::of(dtype, columns.len(), arrays))
+        Ok(Self::of(dtype, rank, arrays))
     }
 
     /// The type of the values.

@@ -82,9 +82,11 @@ impl Records {
         })
     }
 
-    /// The indices on one axis.
-    pub fn column(&self, axis: usize) -> impl Iterator<Item = u64> {
-        self.iter().map(move |(indices, _)| u64::from_le_bytes(indices[axis]))
+    /// Copies out the indices on one axis.
+    pub fn copy_column(&self, axis: usize, indices: &mut [u64]) {
+        for (record, index) in self.bytes.chunks_exact(self.stride()).zip(indices) {
+            *index = bytemuck::pod_read_unaligned(&record[8 * axis..][..8]);
+        }
     }
 
     pub fn set_column(&mut self, axis: usize, indices: &[u64]) {

@@ -130,8 +130,8 @@ fn place<T: Value>(records: &Records, target: &Transform, repeats: Option<&Inver
     if target.is_identity() {
         append_values(records, &mut values);
         if records.dtype.count_nonzeros(&values) == records.len() as u64 {
-            let columns: Vec<Vec<u64>> = (0..rank).map(|axis| records.column(axis).collect()).collect();
-            return Coo::from_bytes(records.dtype, &columns, &values);
+            let column = |axis, blank: &mut [u64]| records.copy_column(axis, blank);
+            return Coo::filled(records.dtype, rank, records.len(), column, &values);
         }
         values.clear();
     }
