@@ -11,7 +11,7 @@ use std::{
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::cache::Cache;
-use crate::storage::OpenFiles;
+use crate::storage::{OpenFiles, fs::Maker};
 
 /// About how many files a commit has open at once.
 const FILES_PER_TURN: usize = 4;
@@ -38,7 +38,7 @@ struct Shared {
     files: Arc<OpenFiles>,
     turns: Semaphore,
     /// A forked child takes no turns, since the threads that would give them back are gone.
-    process: u32,
+    maker: Maker,
     reserved: AtomicUsize,
 }
 
@@ -70,7 +70,7 @@ impl Budget {
             cache,
             files,
             turns,
-            process: std::process::id(),
+            maker: Maker::this_process(),
             reserved: AtomicUsize::new(0),
         }))
     }
@@ -97,7 +97,7 @@ impl Budget {
 
     /// Waits until there is room for a few more open files. Call it on a worker that has no turn yet.
     pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        if std::process::id() == self.0.process { self.0.turns.acquire().await.ok() } else { None }
+        if self.0.maker.is_this_process() { self.0.turns.acquire().await.ok() } else { None }
     }
 
     pub(super) fn cache(&self) -> &Cache {
