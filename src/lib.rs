@@ -62,7 +62,7 @@ pub use tensor::{
     Options, Part, Parts, Report, Revision, Selection, Session, Snapshot, SparseTensor, Stream, Tensor,
     Transaction, View,
 };
-pub use transform::{Index, IndexArray, IndexEntry, IndexInteger, IndexSpan, Transform};
+pub use transform::{Index, IndexArray, IndexInteger, IndexSpan, IndexValue, Transform};
 pub use {destream, ndarray, serde_json, tc_error};
 
 #[cfg(doctest)]

@@ -33,8 +33,9 @@ impl Blocking {
 
     fn schema(&self, dtype: blocktensor::DType, shape: &[u64]) -> PyResult<Schema> {
         let schema = Schema::of_kind(self.kind().unwrap_or(Kind::Dense), dtype, shape).or_raise()?;
-        let schema =
-            schema.with_blocks(self.block_size, self.tile.as_deref(), self.sparse_axis).or_raise()?;
+        let schema = self.block_size.into_iter().try_fold(schema, Schema::with_block_size).or_raise()?;
+        let schema = self.tile.iter().try_fold(schema, Schema::with_tile).or_raise()?;
+        let schema = self.sparse_axis.into_iter().try_fold(schema, Schema::with_sparse_axis).or_raise()?;
         Ok(schema.with_compression(self.compression()?))
     }
 

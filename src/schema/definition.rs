@@ -167,10 +167,7 @@ impl Schema {
     }
 
     /// Applies whichever settings are given: the block size, then the tile, then the sparse axis.
-    ///
-    /// # Errors
-    /// Those of [`Self::with_block_size`], [`Self::with_tile`] and [`Self::with_sparse_axis`].
-    pub fn with_blocks(
+    pub(crate) fn with_blocks(
         mut self,
         block_size: Option<usize>,
         tile: Option<&[u64]>,

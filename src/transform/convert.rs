@@ -8,7 +8,7 @@ use super::{Index, IndexArray};
 
 /// What an [`Index`] can be made of, alone or in an array: a primitive integer or `bool`.
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
-pub trait IndexEntry: Entry {}
+pub trait IndexValue: Value {}
 
 /// A primitive integer that `i128` can hold.
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
@@ -18,7 +18,7 @@ pub trait IndexInteger: Integer {}
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
 pub trait IndexSpan: Span {}
 
-trait Entry: Copy {
+trait Value: Copy {
     fn scalar(self) -> Index;
     fn array(entries: ArrayViewD<'_, Self>) -> Index;
 }
@@ -52,9 +52,9 @@ macro_rules! integers {
 
 integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 usize);
 
-impl<T: IndexInteger> IndexEntry for T {}
+impl<T: IndexInteger> IndexValue for T {}
 
-impl<T: Integer> Entry for T {
+impl<T: Integer> Value for T {
     fn scalar(self) -> Index {
         Index::Integer(self.widen())
     }
@@ -64,9 +64,9 @@ impl<T: Integer> Entry for T {
     }
 }
 
-impl IndexEntry for bool {}
+impl IndexValue for bool {}
 
-impl Entry for bool {
+impl Value for bool {
     fn scalar(self) -> Index {
         Index::Mask(arr0(self).into_dyn())
     }
@@ -76,19 +76,19 @@ impl Entry for bool {
     }
 }
 
-impl<T: IndexEntry> From<T> for Index {
+impl<T: IndexValue> From<T> for Index {
     fn from(entry: T) -> Self {
         entry.scalar()
     }
 }
 
-impl<T: IndexEntry, S: Data<Elem = T>, D: Dimension> From<&ArrayBase<S, D>> for Index {
+impl<T: IndexValue, S: Data<Elem = T>, D: Dimension> From<&ArrayBase<S, D>> for Index {
     fn from(entries: &ArrayBase<S, D>) -> Self {
         T::array(entries.view().into_dyn())
     }
 }
 
-impl<T: IndexEntry, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for Index {
+impl<T: IndexValue, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for Index {
     fn from(entries: ArrayBase<S, D>) -> Self {
         Self::from(&entries)
     }
@@ -96,7 +96,7 @@ impl<T: IndexEntry, S: Data<Elem = T>, D: Dimension> From<ArrayBase<S, D>> for I
 
 macro_rules! lists {
     ($($type:ty $(, const $len:ident)?;)*) => {$(
-        impl<T: IndexEntry $(, const $len: usize)?> From<$type> for Index {
+        impl<T: IndexValue $(, const $len: usize)?> From<$type> for Index {
             fn from(entries: $type) -> Self {
                 Self::from(ArrayView1::from(&entries[..]))
             }

@@ -30,7 +30,7 @@ mod tests;
 use std::{fmt, sync::Arc};
 
 pub(crate) use bounds::Bounds;
-pub use convert::{IndexEntry, IndexInteger, IndexSpan};
+pub use convert::{IndexInteger, IndexSpan, IndexValue};
 pub(crate) use cut::{Cut, Cuts};
 pub(crate) use group::ArrayGroup;
 pub use index::{Index, IndexArray};

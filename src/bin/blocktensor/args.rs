@@ -117,9 +117,11 @@ impl Layout {
     /// Applies the flags to a schema that is already of the right kind.
     pub fn adjust(&self, schema: Schema) -> Result<Schema> {
         let Blocks { block_size, tile, compression } = &self.blocks;
-        let (tile, compression) =
-            (tile.as_ref().map(|List(sides)| &sides[..]), compression.unwrap_or(schema.compression()));
-        Ok(schema.with_blocks(*block_size, tile, self.sparse_axis)?.with_compression(compression))
+        let compression = compression.unwrap_or(schema.compression());
+        let schema = block_size.iter().copied().try_fold(schema, Schema::with_block_size)?;
+        let schema = tile.iter().try_fold(schema, |schema, List(sides)| schema.with_tile(sides))?;
+        let schema = self.sparse_axis.into_iter().try_fold(schema, Schema::with_sparse_axis)?;
+        Ok(schema.with_compression(compression))
     }
 }
 
