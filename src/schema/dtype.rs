@@ -98,18 +98,20 @@ impl DType {
     /// How many of the elements in `bytes` are not zero.
     pub(crate) fn count_nonzeros(self, bytes: &[u8]) -> u64 {
         macro_rules! count {
-            ($word:ty) => {{
-                let (words, mask) = (bytes.as_chunks().0.iter(), self.magnitude_mask() as $word);
-                // A narrow sum vectorises best, and a block is far too short to overflow it.
-                words.map(|word| u32::from(<$word>::from_le_bytes(*word) & mask != 0)).sum::<u32>().into()
+            ($word:ty, $sum:ty) => {{
+                let mask = self.magnitude_mask() as $word;
+                let is_set = |word: &[u8; _]| <$sum>::from(<$word>::from_le_bytes(*word) & mask != 0);
+                // A sum as narrow as the elements vectorises best, so they go in runs that cannot overflow it.
+                let runs = bytes.as_chunks().0.chunks(<$sum>::MAX as usize - 31);
+                runs.map(|run| u64::from(run.iter().map(is_set).sum::<$sum>())).sum()
             }};
         }
         match self.width() {
-            1 => count!(u8),
-            2 => count!(u16),
-            4 => count!(u32),
-            8 => count!(u64),
-            _ => count!(u128),
+            1 => count!(u8, u8),
+            2 => count!(u16, u16),
+            4 => count!(u32, u32),
+            8 => count!(u64, u32),
+            _ => count!(u128, u32),
         }
     }
 }
@@ -173,6 +175,10 @@ mod tests {
         assert!(DType::F32.is_zero(&(-0.0f32).to_le_bytes()));
         assert!(!DType::F32.is_zero(&f32::NAN.to_le_bytes()));
         assert_eq!(DType::F32.count_nonzeros(bytemuck::bytes_of(&[-0.0, f32::NAN, 0.0, 1.0])), 2);
+        assert_eq!(
+            [DType::U8, DType::U16].map(|dtype| dtype.count_nonzeros(&[1; 200_000])),
+            [200_000, 100_000]
+        );
         assert!(!DType::I32.is_zero(&i32::MIN.to_le_bytes()));
         assert!(DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(-0.0, -0.0))));
         assert!(!DType::Complex64.is_zero(bytemuck::bytes_of(&Complex32::new(0.0, 1e-45))));

@@ -138,10 +138,11 @@ impl Reservation {
         self.budget.0.reserved.fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
     }
 
-    /// Whether all buffers together hold too much, and this one enough to be worth spilling.
+    /// Whether this buffer holds too much; or all together do, and this one enough to be worth spilling.
     pub fn is_over(&self) -> bool {
-        let limit = self.budget.0.memory / 8 * 3;
-        self.bytes > limit / 1024 && self.budget.0.reserved.load(Relaxed) > limit
+        let (share, all) = (self.budget.0.memory / 8, self.budget.0.reserved.load(Relaxed));
+        // Fresh memory costs about as much as a temporary file, so one long write gains nothing by taking it all.
+        self.bytes > share || (all > 3 * share && self.bytes > 3 * share / 1024)
     }
 }
 

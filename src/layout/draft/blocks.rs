@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How many blocks are listed in memory.
-const RECENT_BLOCKS: usize = 1 << 16;
+const RECENT_BLOCKS: usize = 1 << 15;
 
 #[derive(Clone)]
 pub(in crate::layout) enum Block {

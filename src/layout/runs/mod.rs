@@ -18,8 +18,8 @@ use crate::{
     store::{Entry, Reservation, Store, Writer},
 };
 
-/// How many runs of one tier are merged into one of the next. It bounds the memory of every merge.
-const FAN_IN: usize = 64;
+/// The budget that lets a merge take one more run, of which each thread holds a few decoded chunks.
+const RUN_BYTES: usize = 2 << 20;
 
 /// Strictly ascending elements.
 struct Run {
@@ -55,7 +55,9 @@ impl Runs {
 
     async fn push_chunks(&mut self, chunks: Vec<Chunk>) -> Result<()> {
         self.place(chunks, 0, true)?;
-        while let Some(start) = self.runs.len().checked_sub(FAN_IN)
+        // This many runs of one tier are merged into one of the next. It bounds the memory of every merge.
+        let fan_in = (self.store.budget().memory() / RUN_BYTES).clamp(64, 128);
+        while let Some(start) = self.runs.len().checked_sub(fan_in)
             && let tier = self.runs[start].tier
             && self.runs[start..].iter().all(|run| run.tier == tier)
         {
