@@ -1,6 +1,6 @@
 //! What stands between the brackets, from Python to the engine and back.
 
-use blocktensor::{Index, IndexInteger, Shape, Transform, ndarray::ArrayViewD};
+use blocktensor::{AnyTensor, Index, IndexInteger, Shape, Transform, ndarray::ArrayViewD};
 use numpy::{
     PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
     ToPyArray,
@@ -64,6 +64,14 @@ impl Key {
             Mode::Vectorised => view.vindex(&self.indices),
         }
         .or_raise()
+    }
+
+    /// Selects from a whole tensor.
+    pub fn select_in(&self, tensor: &AnyTensor) -> PyResult<crate::view::Selected> {
+        match self.mode {
+            Mode::NumPy => tensor.slice(&self.indices).or_raise(),
+            _ => self.select(&tensor.view()),
+        }
     }
 
     pub fn transform(&self, whole: &Transform) -> blocktensor::Result<Transform> {

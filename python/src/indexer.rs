@@ -55,7 +55,7 @@ pub struct LazyIndexer(pub Py<View>, pub Mode);
 impl LazyIndexer {
     fn __getitem__(&self, key: &Object<'_>) -> PyResult<View> {
         let (view, key, py) = (self.0.get(), Key::new(key, self.1)?, key.py());
-        Ok(view.with(key.select(&*view.selected(py)?)?))
+        Ok(view.with(view.select(py, &key)?))
     }
 
     fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {

@@ -170,17 +170,18 @@ class Store:
         if height == 0:
             yield parent
             return
-        entries, key, end = [], 0, 0
+        entries = []
         with Input(self.fetch(parent.pointer)) as page:
             assert page.uint(8) == height - 1
             segments = page.many(page.segment)
-            for _ in range(page.num()):
-                entry = Record(first=key + page.num())
-                entry.last = entry.first + page.num()
-                entry.pointer = page.target(segments[page.num()], end + page.signed())
-                entry.nonzeros, entry.fingerprint = page.num(), page.uint(128)
-                entry.blocks, entry.bytes = (page.num(), page.num()) if height > 1 else (1, entry.pointer.length)
-                key, end = entry.last + 1, entry.pointer.offset + entry.pointer.length
+            start, count, key_width, row_length = (page.num() for _ in range(4))
+            for last in [start + page.uint(8 * key_width) for _ in range(count)]:
+                row = Input(page.take(row_length))
+                entry = Record(first=(entries[-1].last + 1 if entries else start) + row.num(), last=last)
+                entry.pointer = row.target(segments[row.num()], row.num())
+                entry.nonzeros, entry.fingerprint = row.num(), row.uint(128)
+                entry.blocks, entry.bytes = (row.num(), row.num()) if height > 1 else (1, entry.pointer.length)
+                assert not any(row.rest)
                 entries.append(entry)
         assert (parent.first, parent.last) == (entries[0].first, entries[-1].last)
         for field, own in {"blocks": 0, "bytes": parent.pointer.length, "nonzeros": 0, "fingerprint": 0}.items():

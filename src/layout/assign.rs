@@ -79,15 +79,14 @@ impl Draft {
         let (mut batch, mut from) = (Elements::new(layout.width()), Dims::new());
         let mut to: Dims = Dims::from_elem(0, target.source_shape().rank());
         while !scan.is_done() {
-            for block in scan.next_elements().await? {
-                for (position, value) in block.iter() {
-                    for image in region.coords(&*source.layout, position, &mut from) {
-                        target.source_of(&image, &mut to);
-                        batch.push(layout.position(&to), value);
-                        if batch.len() >= full {
-                            self.put(batch.take()).await?;
-                            exec::yield_now().await;
-                        }
+            let found = scan.next_elements().await?;
+            for (position, value) in found.iter() {
+                for image in region.coords(&*source.layout, position, &mut from) {
+                    target.source_of(&image, &mut to);
+                    batch.push(layout.position(&to), value);
+                    if batch.len() >= full {
+                        self.put(batch.take()).await?;
+                        exec::yield_now().await;
                     }
                 }
             }

@@ -1,5 +1,7 @@
 //! Nonzeros as coordinate columns: all the first indices, then all the second ones, and so on.
 
+use std::ops::Range;
+
 use super::Elements;
 use crate::{
     buffer::Buffer,
@@ -57,9 +59,14 @@ impl<'a> Blanks<'a> {
 
     /// Fills the next rows from ascending positions that lie `shift` past their offsets in `shape`.
     pub fn fill(&mut self, shape: &Shape, elements: &Elements, shift: u128) {
-        let Blanks { mut columns, values } = self.split_off(elements.len(), elements.width);
-        values.copy_from_slice(&elements.values);
-        let positions = elements.positions.as_slice();
+        self.fill_from(shape, elements, 0..elements.len(), shift);
+    }
+
+    /// Like [`Self::fill`], from a part of the elements.
+    pub fn fill_from(&mut self, shape: &Shape, elements: &Elements, part: Range<usize>, shift: u128) {
+        let Blanks { mut columns, values } = self.split_off(part.len(), elements.width);
+        values.copy_from_slice(elements.values_of(part.clone()));
+        let positions = &elements.positions[part];
         let (Some(&row_len), Some(first), Some(last)) = (shape.last(), positions.first(), positions.last())
         else {
             return;

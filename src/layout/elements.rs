@@ -1,4 +1,4 @@
-//! A batch of positions and their values, and how to put one in order.
+//! A batch of positions and their values.
 
 use std::{fmt, ops::Range, str::FromStr};
 
@@ -49,8 +49,8 @@ impl FromStr for Duplicates {
     }
 }
 
-/// Below this many elements, the tables of a radix sort cost more than comparisons.
-const RADIX_LEN: usize = 128;
+/// A loop gets through this many elements in well under a millisecond.
+const PIECE: usize = 4096;
 
 /// Positions, or offsets in a view, with one value of `width` bytes each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,6 +109,12 @@ impl Elements {
         self.positions.iter().copied().zip(self.values.chunks_exact(self.width))
     }
 
+    /// The elements in pieces, between which a long loop can let other work run.
+    pub fn pieces(&self) -> impl Iterator<Item = impl Iterator<Item = (u128, &[u8])> + Send> + Send {
+        let pieces = self.positions.chunks(PIECE).zip(self.values.chunks(PIECE * self.width));
+        pieces.map(|(positions, values)| positions.iter().copied().zip(values.chunks_exact(self.width)))
+    }
+
     #[inline]
     pub fn push(&mut self, position: u128, value: &[u8]) {
         self.positions.push(position);
@@ -148,31 +154,6 @@ impl Elements {
         self.truncate(kept);
     }
 
-    /// Sorts by position, keeping equal positions in the order in which they came.
-    pub(super) fn sort(&mut self) {
-        if self.positions.is_sorted() {
-            return;
-        }
-        let extremes = |(low, high): (u128, u128), &position: &u128| (low.min(position), high.max(position));
-        let (low, high) = self.positions.iter().fold((u128::MAX, 0), extremes);
-        // The keys are the top 32 bits of each position's distance from the lowest.
-        let shift = (u128::BITS - (high - low).leading_zeros()).saturating_sub(u32::BITS);
-        with_width!(self.width, W => {
-            let (positions, values) = (&mut self.positions, self.values.as_chunks_mut::<W>().0);
-            if shift == 0 {
-                // The key tells the position, so the values can travel with it and need not be gathered.
-                let keyed = positions.iter().zip(&*values).map(|(position, value)| ((position - low) as u32, *value));
-                for ((key, value), slots) in by_key(keyed.collect()).into_iter().zip(positions.iter_mut().zip(values)) {
-                    (*slots.0, *slots.1) = (low + u128::from(key), value);
-                }
-            } else {
-                let order = wide_order(positions, low, shift);
-                *positions = order.iter().map(|&(_, index)| positions[index]).collect();
-                self.values = order.iter().map(|&(_, index)| values[index]).collect::<Vec<_>>().into_flattened();
-            }
-        });
-    }
-
     /// Leaves one element at each position of a sorted batch.
     pub(super) fn combine(&mut self, rule: Duplicates, layout: &(dyn Layout + 'static)) -> Result<()> {
         let Some(mut last) = self.positions.windows(2).position(|pair| pair[0] == pair[1]) else {
@@ -198,52 +179,5 @@ impl Elements {
         });
         self.truncate(last + 1);
         Ok(())
-    }
-}
-
-/// A stable sort.
-fn by_key<T>(mut records: Vec<(u32, T)>) -> Vec<(u32, T)> {
-    if records.len() < RADIX_LEN {
-        records.sort_by_key(|record| record.0);
-    } else {
-        radsort::sort_by_key(&mut records, |record| record.0);
-    }
-    records
-}
-
-/// Keys and indices in the order of positions that differ in more bits than a key has.
-fn wide_order(positions: &[u128], low: u128, shift: u32) -> Vec<(u32, usize)> {
-    let keyed = positions.iter().map(|position| ((position - low) >> shift) as u32).zip(0..);
-    let mut order = by_key(keyed.collect());
-    for ties in order.chunk_by_mut(|one, other| one.0 == other.0).filter(|ties| ties.len() > 1) {
-        ties.sort_by_key(|&(_, index)| positions[index]);
-    }
-    order
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::{RngExt, SeedableRng, rngs::StdRng};
-
-    use super::*;
-
-    #[test]
-    fn a_sort_is_stable_however_far_apart_the_positions_are() {
-        let mut rng = StdRng::seed_from_u64(3);
-        for (bits, len) in [3, 20, 32, 33, 64, 127].into_iter().flat_map(|bits| [(bits, 50), (bits, 3000)]) {
-            // Clusters make ties, both among the keys and among whole positions.
-            let centres: Vec<u128> = (0..40).map(|_| rng.random_range(0..1 << bits)).collect();
-            let mut pairs: Vec<(u128, u32)> =
-                (0..len).map(|at| (centres[rng.random_range(0..40)] ^ rng.random_range(0..8), at)).collect();
-            let batch = |pairs: &[(u128, u32)]| {
-                let mut elements = Elements::new(4);
-                pairs.iter().for_each(|(position, value)| elements.push(*position, &value.to_le_bytes()));
-                elements
-            };
-            let mut elements = batch(&pairs);
-            elements.sort();
-            pairs.sort_unstable();
-            assert!(elements == batch(&pairs), "{len} positions of {bits} bits");
-        }
     }
 }

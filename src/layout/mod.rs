@@ -15,8 +15,10 @@ mod nonzeros;
 mod packed;
 mod points;
 mod region;
+mod row;
 mod runs;
 mod scan;
+mod sort;
 mod sparse;
 mod strided;
 mod verify;
@@ -85,6 +87,12 @@ pub(crate) trait Layout: Send + Sync {
 
     /// Appends the block's elements that have any bit set; it may leave out those outside `bounds`.
     fn decode(&self, entry: &Entry, block: &[u8], bounds: Option<&Bounds>, out: &mut Elements) -> Result<()>;
+
+    /// Like [`Self::decode`]; it may leave out the elements outside `positions`, which is not empty.
+    fn decode_around(&self, entry: &Entry, block: &[u8], _positions: &Range<u128>) -> Result<Elements> {
+        let mut elements = Elements::new(self.schema().dtype().width());
+        self.decode(entry, block, None, &mut elements).map(|()| elements)
+    }
 
     /// The count of nonzeros and the fingerprint that the block should have.
     fn summarize(&self, entry: &Entry, block: &[u8]) -> Result<(u64, u128)>;

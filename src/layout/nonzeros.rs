@@ -79,7 +79,7 @@ impl Nonzeros {
         let mut batch = Elements::new(width);
         match &mut self.way {
             Way::Direct(scan) => {
-                batch = scan.next_in_order().await?;
+                batch = scan.next_elements().await?;
                 scan.region.place(layout, &mut batch);
             }
             Way::Filtered { slabs, slab, used, offset } => {
@@ -119,8 +119,10 @@ async fn sort(scan: &mut Scan) -> Result<Merge> {
     let (layout, mut coord, mut pace) = (&*source.layout, Dims::new(), Pace::default());
     let mut sorter = Sorter::new(&source.store, &source.layout, Duplicates::Last);
     while !scan.is_done() {
-        for block in scan.next_elements().await? {
-            for (position, value) in block.iter().filter(|(_, value)| !layout.dtype().is_zero(value)) {
+        let batch = scan.next_elements().await?;
+        pace.tick().await;
+        for piece in batch.pieces() {
+            for (position, value) in piece.filter(|(_, value)| !layout.dtype().is_zero(value)) {
                 for offset in region.images(layout, position, &mut coord) {
                     sorter.buffer().push(offset, value);
                     if sorter.is_full() {

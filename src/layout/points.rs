@@ -1,7 +1,5 @@
 //! Reads and writes that name elements one by one.
 
-use std::slice;
-
 use super::{Draft, Elements, Output, Source, Strided};
 use crate::{
     error::Result,
@@ -20,8 +18,9 @@ impl Source {
         let Some(entry) = Cursor::new(self.tree).find(&self.store, self.layout.key(position)).await? else {
             return Ok(());
         };
-        let lookup = |_, block: &[u8]| self.layout.lookup(&entry, block, position, value);
-        self.store.visit(slice::from_ref(&entry), Reuse::Likely, lookup).await
+        self.store
+            .with_block(&entry, Reuse::Likely, |block| self.layout.lookup(&entry, block, position, value))
+            .await
     }
 
     /// Reads elements at any positions into `values`, which hold zeros. Each block is read once.

@@ -85,8 +85,8 @@ impl Scan {
         Ok(entries)
     }
 
-    /// Like [`Self::next_elements`], as one batch in the order of the blocks.
-    pub async fn next_in_order(&mut self) -> Result<Elements> {
+    /// The elements of the next batch of blocks that may lie in the region, in storage order.
+    pub async fn next_elements(&mut self) -> Result<Elements> {
         let entries = self.next_entries().await?;
         let (layout, bounds) = (&*self.source.layout, &self.region.bounds);
         let (mut batch, mut ranges) = (Elements::new(layout.width()), Vec::with_capacity(entries.len()));
@@ -110,17 +110,5 @@ impl Scan {
         let mut ordered = Elements::with_capacity(batch.width, batch.len());
         ranges.into_iter().for_each(|(_, range)| ordered.extend(&batch, range));
         Ok(ordered)
-    }
-
-    /// The elements of the next batch of blocks that may lie in the region, block by block.
-    pub async fn next_elements(&mut self) -> Result<Vec<Elements>> {
-        let entries = self.next_entries().await?;
-        let (layout, bounds) = (&self.source.layout, &self.region.bounds);
-        let mut blocks = vec![Elements::new(layout.width()); entries.len()];
-        let decode = |index: usize, block: &[u8]| {
-            layout.decode(&entries[index], block, Some(bounds), &mut blocks[index])
-        };
-        self.source.store.visit(&entries, self.reuse(), decode).await?;
-        Ok(blocks)
     }
 }

@@ -150,6 +150,9 @@ pub(crate) trait Storage: Send + Sync + 'static {
     /// the reason. It blocks only on a worker.
     fn try_read(&self, segment: SegmentId, offset: u64, buffer: &mut [u8]) -> bool;
 
+    /// Says that a range is about to be read, so that a device can start on it. It acts only on a worker.
+    fn will_read(&self, _segment: SegmentId, _offset: u64, _len: usize) {}
+
     /// Reads `len` bytes, or fewer if the segment ends first. Fails with `NotFound` if it is missing.
     ///
     /// Bytes that this handle has written can be read before they are synced.

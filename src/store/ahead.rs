@@ -20,7 +20,7 @@ impl Store {
 
     /// How many index pages are worth fetching before they are needed, and sure to stay in the cache until then.
     pub fn pages_ahead(&self) -> usize {
-        (self.bytes_ahead() / 4 / (self.profile.page_entries * size_of::<Entry>())).min(32)
+        (self.bytes_ahead() / 4 / (self.profile.page_entries * Page::ENTRY_LEN)).min(32)
     }
 
     /// Like [`Self::fetch_stored`] for each entry, with neighbours merged and many reads in flight.
@@ -87,7 +87,7 @@ impl Store {
         let entries: Vec<_> = pages.iter().map(|(entry, _)| *entry).collect();
         let load = |(bytes, (entry, level)): (Result<Bytes>, &(Entry, u8))| {
             let page = self.parse_page(entry, *level, &bytes?)?;
-            self.cache_page(&entry.pointer, Arc::clone(&page));
+            self.cache_page(Arc::clone(&page));
             Ok(page)
         };
         self.fetch_all(Part::Page, &entries).await.into_iter().zip(pages).map(load).collect()

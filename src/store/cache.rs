@@ -1,10 +1,13 @@
-//! Verified blocks and decoded index pages, kept in memory.
+//! Verified blocks and index pages, kept in memory.
 //!
 //! What a pointer names never changes, so nothing here is ever invalidated.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+use std::{
+    hash::{Hash, Hasher},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use bytes::Bytes;
@@ -25,7 +28,15 @@ pub(super) enum Cached {
 }
 
 /// A store, and a pointer into it.
-type Key = (u64, Pointer);
+#[derive(Clone, PartialEq, Eq)]
+struct Key(u64, Pointer);
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self(store, Pointer { segment, offset, .. }) = self;
+        (store, segment.serial, offset).hash(hasher);
+    }
+}
 
 #[derive(Clone)]
 struct BySize;
@@ -34,7 +45,7 @@ impl Weighter<Key, Cached> for BySize {
     fn weight(&self, _: &Key, item: &Cached) -> u64 {
         let bytes = match item {
             Cached::Block(block) => block.len(),
-            Cached::Page(page) => size_of_val(page.entries.as_slice()),
+            Cached::Page(page) => page.pointer.decoded_len() + size_of::<Page>(),
         };
         (bytes + OVERHEAD) as u64
     }
@@ -71,24 +82,27 @@ impl Cache {
     }
 
     pub fn get(&self, store: u64, pointer: &Pointer) -> Option<Cached> {
-        self.items.get(&(store, *pointer))
+        self.items.get(&Key(store, *pointer))
     }
 
     pub fn insert(&self, store: u64, pointer: &Pointer, item: Cached) {
-        self.items.insert((store, *pointer), item);
+        self.items.insert(Key(store, *pointer), item);
     }
 
     pub fn remove(&self, store: u64, pointer: &Pointer) {
-        self.items.remove(&(store, *pointer));
+        self.items.remove(&Key(store, *pointer));
     }
 
-    /// Notes a read of a block, and tells whether it was read a short while ago too.
+    /// Notes a read of a block, and tells whether it was read twice a short while ago too.
     ///
-    /// Keeping a block costs more than reading it from the operating system's cache, in fresh pages of
-    /// memory, so only blocks that come back are kept.
-    pub fn seen_before(&self, pointer: &Pointer) -> bool {
+    /// Keeping a block takes fresh pages of memory, which cost about two reads from the operating system's cache.
+    pub fn keeps_coming(&self, pointer: &Pointer) -> bool {
         let hash = (pointer.checksum ^ pointer.offset).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let mark = hash as u32 | 1;
-        self.seen[(hash >> 40) as usize % SEEN_SLOTS].swap(mark, Relaxed) == mark
+        let slot = &self.seen[(hash >> 40) as usize % SEEN_SLOTS];
+        // A slot holds a part of the hash, and in its two lowest bits how many reads that has had.
+        let (mark, seen) = ((hash as u32) << 2, slot.load(Relaxed));
+        let reads = if seen & !3 == mark { seen & 3 } else { 0 };
+        slot.store(mark | (reads + 1).min(2), Relaxed);
+        reads == 2
     }
 }

@@ -7,13 +7,6 @@ use std::collections::BTreeMap;
 
 use crate::error::{Error, Result, ensure, err};
 
-/// The CRC-64/XZ of `bytes`.
-pub(crate) fn checksum(bytes: &[u8]) -> u64 {
-    let mut digest = crc64fast::Digest::new();
-    digest.write(bytes);
-    digest.sum64()
-}
-
 #[cold]
 pub(crate) fn malformed(what: &str) -> Error {
     err!(Corrupt, "malformed: {what}")
@@ -72,17 +65,19 @@ impl<'a> Input<'a> {
 
     #[inline]
     fn number(&mut self) -> Result<u128> {
-        match *self.0 {
-            [low @ ..0x80, ref rest @ ..] => {
-                self.0 = rest;
-                Ok(low.into())
-            }
-            [low, high @ ..0x80, ref rest @ ..] => {
-                self.0 = rest;
-                Ok((u32::from(low & 0x7f) | u32::from(high) << 7).into())
-            }
-            _ => self.long_number(),
+        if let [low @ ..0x80, ref rest @ ..] = *self.0 {
+            self.0 = rest;
+            return Ok(low.into());
         }
+        // Nearly all end within a word, which takes no branch that a cold processor would mispredict.
+        let word = self.0.first_chunk().map_or(u64::MAX, |word| u64::from_le_bytes(*word));
+        let ends = !word & 0x8080_8080_8080_8080;
+        if ends == 0 {
+            return self.long_number();
+        }
+        self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
+        let digits = word & (ends ^ (ends - 1));
+        Ok((0..8).fold(0, |number, at| number | (digits >> at & 0x7f << (7 * at))).into())
     }
 
     fn long_number(&mut self) -> Result<u128> {
@@ -235,14 +230,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_checksum_is_crc_64_xz() {
-        assert_eq!(checksum(b"123456789"), 0x995d_c9bb_df19_39fa);
-    }
-
-    #[test]
     fn numbers_of_every_length_come_back_and_longer_ones_are_refused() -> Result<()> {
         for number in (0..128).flat_map(|bits| [1u128 << bits, u128::MAX >> bits]) {
             assert_eq!(u128::from_bytes(&number.to_bytes())?, number);
+            assert_eq!(Vec::<u128>::from_bytes(&vec![number; 9].to_bytes())?, [number; 9]);
         }
         assert!(u64::from_bytes(&(1u128 << 64).to_bytes()).is_err());
         assert!(u128::from_bytes(&[[0xff; 18].as_slice(), &[4]].concat()).is_err());

@@ -7,6 +7,7 @@
 mod ahead;
 mod budget;
 mod cache;
+mod checksum;
 mod compress;
 pub(crate) mod encoding;
 mod head;
@@ -21,18 +22,19 @@ mod tree;
 mod update;
 mod verify;
 mod version;
+mod visit;
 mod writer;
 
 use std::{path::PathBuf, sync::Arc};
 
 pub use budget::Budget;
 pub(crate) use budget::Reservation;
+pub(crate) use checksum::checksum;
 use head::Head;
 pub(crate) use lease::Held;
 use parking_lot::RwLock;
 pub(crate) use pins::{Pins, SessionPin, now};
 pub(crate) use pointer::{Entry, Part, Pointer, Summary};
-pub(crate) use read::{Reuse, Visited};
 pub(crate) use staging::{Staged, Staging};
 pub use stats::Stats;
 pub(crate) use tree::{Change, Cursor, Diff, Editor, Item, Tree};
@@ -40,6 +42,7 @@ pub(crate) use update::{Backoff, Update};
 pub(crate) use verify::Audit;
 pub use version::Attributes;
 pub(crate) use version::{Content, Version};
+pub(crate) use visit::{Reuse, Visited};
 pub(crate) use writer::Writer;
 
 use crate::{
@@ -128,6 +131,11 @@ impl Store {
     /// The newest state that this handle has seen.
     pub fn state(&self) -> Arc<State> {
         Arc::clone(&self.newest.read())
+    }
+
+    /// Its version.
+    pub fn newest(&self) -> Arc<Version> {
+        Arc::clone(&self.newest.read().version)
     }
 
     /// Fails in a forked child, before it can touch a lock that another thread held at the fork.

@@ -8,9 +8,8 @@ use std::{collections::VecDeque, sync::Arc};
 use bytes::BytesMut;
 
 use super::{
-    Pointer, Store,
+    Pointer, Store, checksum,
     compress::compress,
-    encoding::checksum,
     pointer::{Codec, MAX_LEN},
 };
 use crate::{

@@ -11,8 +11,8 @@ use crate::{
     layout::{Draft, Overlap, SavedDraft},
     schema::Value,
     store::{
-        SessionPin,
-        encoding::{Record, checksum, record},
+        SessionPin, checksum,
+        encoding::{Record, record},
         now,
     },
 };

@@ -82,7 +82,7 @@ impl Core {
 
     /// The newest version that has been seen.
     fn newest(&self) -> Arc<Version> {
-        Arc::clone(&self.store.state().version)
+        self.store.newest()
     }
 
     fn source(&self, version: &Version) -> Source {
@@ -198,7 +198,8 @@ impl<T: Value> Tensor<T> {
     /// # Errors
     /// `InvalidInput` if an index does not fit the shape.
     pub fn slice(&self, indices: impl AsRef<[Index]>) -> Result<View<T>> {
-        self.view().slice(indices)
+        let transform = Transform::of_slice(self.core.newest().content.schema.shape(), indices.as_ref())?;
+        Ok(View::new(Arc::clone(&self.core), None, transform))
     }
 
     /// Reads one element.

@@ -7,7 +7,7 @@ use super::Coo;
 use crate::{
     error::{Result, ensure, err},
     exec::{self, Pace},
-    layout::{Columns, Nonzeros, Output, Source},
+    layout::{Columns, Coordinates, Nonzeros, Output, Source},
     schema::{Dims, Element, Value},
     transform::Transform,
 };
@@ -70,16 +70,22 @@ pub(super) async fn array<T: Element>(source: Source, view: Transform) -> Result
 }
 
 pub(super) async fn coo<T: Value>(source: Source, view: Transform) -> Result<Coo<T>> {
-    let dtype = source.layout.dtype();
-    let mut columns = Columns::new(Nonzeros::new(source, &view)?);
-    let arrays = match columns.start().await? {
-        true => columns.finish().await,
-        false => {
-            let span = tracing::trace_span!("to_coo", shape = %view.shape());
-            exec::offload(async move { columns.finish().await }.instrument(span)).await
-        }
+    let (dtype, rank) = (source.layout.dtype(), view.shape().rank());
+    let arrays = match source.short_run(&view).await? {
+        Some(arrays) => arrays,
+        // Boxed, so that the future of a row stays small.
+        None => Box::pin(scanned(source, view)).await?,
     };
-    Ok(Coo::of(dtype, view.shape().rank(), arrays?))
+    Ok(Coo::of(dtype, rank, arrays))
+}
+
+async fn scanned(source: Source, view: Transform) -> Result<Coordinates> {
+    let mut columns = Columns::new(Nonzeros::new(source, &view)?);
+    if columns.start().await? {
+        return columns.finish().await;
+    }
+    let span = tracing::trace_span!("to_coo", shape = %view.shape());
+    exec::offload(async move { columns.finish().await }.instrument(span)).await
 }
 
 /// The positions of some coordinates of a view.

@@ -1,5 +1,7 @@
 //! Tells whether a view shows its elements in the order in which the source stores them.
 
+use std::ops::Range;
+
 use super::{AxisMap, Stage, Transform};
 use crate::schema::{Dims, Shape};
 
@@ -7,6 +9,26 @@ impl Transform {
     /// True only if the view's row-major order is strictly ascending in the source's, so nothing repeats.
     pub(crate) fn is_ordered(&self) -> bool {
         self.is_empty() || self.0.links().all(|link| link.stage.is_ordered(&link.source))
+    }
+
+    /// The source's row-major offsets, if it is plain to see that the view shows an unbroken run of them, in order.
+    pub(crate) fn run(&self) -> Option<Range<u128>> {
+        let (stage, source) = (self.flat().filter(|_| !self.is_empty())?, self.source_shape());
+        let (mut first, mut last, mut volume, mut free_dim) = (0u128, 0u128, 1u128, 0);
+        for (map, &len) in stage.axes.iter().zip(source.iter()) {
+            let (offset, count) = match *map {
+                AxisMap::Constant(index) => (index, 1),
+                AxisMap::Linear { dim, offset, stride: 1 } if dim >= free_dim => {
+                    free_dim = dim + 1;
+                    (offset, stage.shape[dim])
+                }
+                _ => return None,
+            };
+            first = first * u128::from(len) + u128::from(offset);
+            last = last * u128::from(len) + u128::from(offset + (count - 1));
+            volume *= u128::from(count);
+        }
+        (volume == last - first + 1 && volume == stage.shape.size()).then(|| first..last + 1)
     }
 }
 

@@ -26,6 +26,13 @@ impl Transform {
         self.apply(&select(self.shape(), indices.as_ref(), Mode::NumPy)?)
     }
 
+    /// [`Self::slice`] of the identity, which need not be built unless there are index arrays.
+    pub(crate) fn of_slice(source: &Shape, indices: &[Index]) -> Result<Self> {
+        let stage = select(source, indices, Mode::NumPy)?;
+        let is_normal = !stage.shape.contains(&0) && stage.axes.iter().all(|map| map.entries() == 0);
+        if is_normal { Ok(Self::single(source, stage)) } else { Self::identity(source).apply(&stage) }
+    }
+
     /// Selects along each axis on its own: two arrays of 3 and 4 indices give 3 × 4 elements.
     ///
     /// # Errors

@@ -8,6 +8,7 @@ mod child;
 mod conflicts;
 #[path = "../common/errors.rs"]
 mod errors;
+mod fork;
 mod host;
 mod space;
 mod support;

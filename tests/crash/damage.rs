@@ -151,10 +151,11 @@ fn two_files_that_change_places_are_corrupt() -> Result<()> {
 fn a_segment_that_lost_its_last_commit_never_opens_as_the_version_before() -> Result<()> {
     block_on(async {
         let disk = fixture::disk(Kind::Dense).await?;
-        let tensor = open(&disk).await?;
+        let tensor = Tensor::<i32>::open(disk.location(FOLDER)).await?;
         tensor.set([0, 0], -1).await?;
         let before = files(&disk)?;
         tensor.set([0, 0], -2).await?;
+        assert!(files(&disk)?.keys().eq(before.keys()), "the two commits share a segment");
         let head = PathBuf::from(FOLDER).join("head");
         before
             .iter()

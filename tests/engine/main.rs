@@ -1,6 +1,7 @@
 //! The engine's promises, tested through its public API.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod cache;
 mod fingerprints;
 mod handles;
 mod model;

@@ -176,3 +176,27 @@ async fn nonzeros_come_in_order_from_many_blocks_whichever_were_rewritten_or_cac
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_row_is_the_same_in_however_many_blocks_and_groups_it_lies() -> Result<()> {
+    let mut rng = StdRng::seed_from_u64(8);
+    let mut stored = BTreeMap::new();
+    for row in 0..30 {
+        for _ in 0..[0, 1, 40, 200, 900][rng.random_range(0..5)] {
+            stored.insert([row, rng.random_range(0..1000)], rng.random_range(1..=u16::MAX));
+        }
+    }
+    let (coords, values): (Vec<_>, Vec<_>) = stored.clone().into_iter().unzip();
+    for block_size in [7, 128, 300, 4096] {
+        let schema = Schema::sparse(DType::U16, [30, 1000])?.with_block_size(block_size)?;
+        let tensor = SparseTensor::<u16>::create_with(Location::memory(), schema, Options::default()).await?;
+        tensor.set_points(&coords, &values).await?;
+        for (row, columns) in (0..30).flat_map(|row| [(row, 0..1000), (row, 333..777)]) {
+            let found = tensor.slice(s![row, columns.clone()])?.to_coo().await?;
+            let found = found.iter().map(|(at, value)| ([row, columns.start + at[0]], value));
+            let expected = stored.range([row, columns.start]..[row, columns.end]);
+            assert!(found.eq(expected.map(|(at, value)| (*at, *value))), "row {row}, blocks of {block_size}");
+        }
+    }
+    Ok(())
+}

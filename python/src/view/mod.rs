@@ -48,6 +48,14 @@ impl View {
         part.get_or_remake(py, reopen).map(Cow::Borrowed)
     }
 
+    /// What `key` selects from it.
+    pub fn select(&self, py: Python<'_>, key: &Key) -> PyResult<Selected> {
+        match self.part {
+            Some(_) => key.select(&*self.selected(py)?),
+            None => key.select_in(self.origin.tensor(py)?),
+        }
+    }
+
     fn select_again(
         &self,
         py: Python<'_>,
@@ -88,7 +96,7 @@ impl View {
         if let Some(coord) = self.point(key, &mut [0; _]) {
             return arrays::scalar(py, run(py, self.origin.tensor(py)?.get(coord))?);
         }
-        let view = key.select(&*self.selected(py)?)?;
+        let view = self.select(py, key)?;
         if key.gives_scalar(view.shape()) {
             arrays::scalar(py, run(py, view.get([]))?)
         } else {
@@ -103,10 +111,10 @@ impl View {
             return run(py, self.origin.tensor(py)?.set(coord, value));
         }
         // A key means what it would in a read, or `t[-1] += 1` could overwrite a row that another handle has added.
-        let target = match key.select(&*self.selected(py)?) {
+        let target = match self.select(py, key) {
             Err(error) if self.part.is_none() && error.is_instance_of::<PyIndexError>(py) => {
                 run(py, self.origin.tensor(py)?.refresh())?;
-                key.select(&*self.selected(py)?)?
+                self.select(py, key)?
             }
             target => target?,
         };

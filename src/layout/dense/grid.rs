@@ -65,7 +65,15 @@ impl Grid {
 
     /// The elements in a tile.
     pub fn len(&self, key: u128) -> usize {
-        if self.is_even { self.volume } else { self.tile_of(key).1.iter().product::<u64>() as usize }
+        if self.is_even {
+            return self.volume;
+        }
+        let (mut len, mut rest) = (self.tile[0], key as u64);
+        for (axis, count) in self.counts.iter().enumerate().skip(1).rev() {
+            len *= self.side(axis, rest % count);
+            rest /= count;
+        }
+        len as usize
     }
 
     pub fn unravel(&self, position: u128, coord: &mut [u64]) {

@@ -3,6 +3,7 @@
 //! A tile is clipped at the far edge of every axis but the first, where it is padded with zeros so that the
 //! tensor can grow. A tile without a set bit is not stored.
 
+mod bands;
 mod grid;
 mod merge;
 mod patch;

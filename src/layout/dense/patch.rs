@@ -29,6 +29,11 @@ pub(super) struct Patch {
     pub loops: Dims<Loop>,
 }
 
+impl Loop {
+    /// Stands in where there is no loop.
+    pub const ONCE: Self = Self { count: 1, tile_step: 1, buffer_step: 1 };
+}
+
 impl Patch {
     pub fn new(key: u128, len: usize, buffer_start: isize, loops: Dims<Loop>) -> Self {
         Self { key, len, tile_start: 0, buffer_start, lists: SmallVec::new(), loops }
@@ -74,11 +79,19 @@ impl Patch {
 
     /// Copies from the buffer to the tile. Where an index repeats, the last wins.
     pub fn gather(mut self, values: &Strided<'_>, tile: &mut [u8], width: usize) {
+        let Loop { count, tile_step, buffer_step } = self.take_row(true);
+        if (tile_step, buffer_step) == (1, 1) {
+            let (down, unit) = (self.loops.pop().unwrap_or(Loop::ONCE), width as isize);
+            let (len, from_step, to_step) =
+                (count * width, down.buffer_step * unit, down.tile_step as isize * unit);
+            return self.for_each_row(|to, from| {
+                let (from, to) = (from * unit, to as isize * unit);
+                Rows { len, count: down.count, from, from_step, to, to_step }.copy(values.bytes, tile);
+            });
+        }
         with_width!(width, W => {
             let (tile, buffer) = (tile.as_chunks_mut::<W>().0, values.bytes.as_chunks::<W>().0);
-            let Loop { count, tile_step, buffer_step } = self.take_row(true);
             self.for_each_row(|to, from| match (tile_step, buffer_step) {
-                (1, 1) => copy(tile[to..][..count].as_flattened_mut(), buffer[from as usize..][..count].as_flattened()),
                 (1, 0) => tile[to..][..count].fill(buffer[from as usize]),
                 _ => (0..count).for_each(|at| tile[to + at * tile_step] = buffer[(from + at as isize * buffer_step) as usize]),
             });
@@ -105,7 +118,7 @@ impl Patch {
         if in_buffer_order {
             self.loops.sort_by_key(|along| std::cmp::Reverse(along.buffer_step.unsigned_abs()));
         }
-        let mut inner = self.loops.pop().unwrap_or(Loop { count: 1, tile_step: 1, buffer_step: 1 });
+        let mut inner = self.loops.pop().unwrap_or(Loop::ONCE);
         while let Some(outer) = self.loops.last()
             && outer.tile_step == inner.count * inner.tile_step
             && outer.buffer_step == inner.count as isize * inner.buffer_step
@@ -147,14 +160,36 @@ pub(super) fn walk(
     }
 }
 
-/// The rows of default tiles are copied in line, since they are too short to be worth a call.
-#[inline(always)]
-pub(super) fn copy(to: &mut [u8], from: &[u8]) {
-    match from.len() {
-        16 => to[..16].copy_from_slice(&from[..16]),
-        32 => to[..32].copy_from_slice(&from[..32]),
-        64 => to[..64].copy_from_slice(&from[..64]),
-        128 => to[..128].copy_from_slice(&from[..128]),
-        _ => to.copy_from_slice(from),
+/// Rows of `len` bytes that are evenly spaced in a tile, and in a buffer. Places and steps count bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    pub len: usize,
+    pub count: usize,
+    pub from: isize,
+    pub from_step: isize,
+    pub to: isize,
+    pub to_step: isize,
+}
+
+impl Rows {
+    /// The rows of default tiles are copied in line, since they are too short to be worth a call.
+    #[inline(always)]
+    pub fn copy(self, source: &[u8], target: &mut [u8]) {
+        match self.len {
+            16 => self.copy_each(16, source, target),
+            32 => self.copy_each(32, source, target),
+            64 => self.copy_each(64, source, target),
+            128 => self.copy_each(128, source, target),
+            len => self.copy_each(len, source, target),
+        }
+    }
+
+    #[inline(always)]
+    fn copy_each(self, len: usize, source: &[u8], target: &mut [u8]) {
+        for at in 0..self.count as isize {
+            let (from, to) =
+                ((self.from + at * self.from_step) as usize, (self.to + at * self.to_step) as usize);
+            target[to..to + len].copy_from_slice(&source[from..from + len]);
+        }
     }
 }

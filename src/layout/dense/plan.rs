@@ -9,7 +9,7 @@ use super::{
     patch::{Loop, Patch},
 };
 use crate::{
-    schema::Dims,
+    schema::{Dims, MAX_RANK},
     transform::{ArrayGroup, AxisMap, Stage},
 };
 
@@ -21,6 +21,9 @@ pub(super) struct Plan<'a> {
     repeats: Dims<Loop>,
     start: isize,
 }
+
+/// One number for each axis or factor, and then zeros.
+type Indices = [u64; MAX_RANK];
 
 enum Factor {
     Line(Line),
@@ -34,6 +37,9 @@ struct Line {
     step: u64,
     count: u64,
     buffer_step: isize,
+    /// How many tiles it crosses, and the index of the first.
+    cells: u64,
+    first_tile: u64,
 }
 
 /// The points of a group of index arrays, sorted by tile and otherwise in the view's order.
@@ -51,7 +57,7 @@ struct Points {
 pub(super) fn most_tiles(grid: &Grid, stage: &Stage) -> u128 {
     let tiles = |(axis, map): (usize, &AxisMap)| match map {
         AxisMap::Array { values, .. } => grid.counts[axis].min(values.len() as u64),
-        _ => Line::of(axis, map, stage, None, &mut 0).cells(grid),
+        _ => Line::of(grid, axis, map, stage, None, &mut 0).cells,
     };
     let product = stage
         .axes
@@ -80,7 +86,7 @@ impl<'a> Plan<'a> {
             if let AxisMap::Linear { dim, .. } = map {
                 used[*dim] = true;
             }
-            factors.push(Factor::Line(Line::of(axis, map, stage, Some(strides), &mut start)));
+            factors.push(Factor::Line(Line::of(grid, axis, map, stage, Some(strides), &mut start)));
         }
         let repeat =
             |dim: usize| Loop { count: stage.shape[dim] as usize, tile_step: 0, buffer_step: strides[dim] };
@@ -95,15 +101,15 @@ impl<'a> Plan<'a> {
 
     fn cells(&self, factor: &Factor) -> u64 {
         match factor {
-            Factor::Line(line) => line.cells(self.grid),
+            Factor::Line(line) => line.cells,
             Factor::Points(points) => points.cells.len() as u64 - 1,
         }
     }
 
     /// The cell of each factor, and the tile's index on each axis.
-    fn locate(&self, mut number: u64) -> (Dims, Dims) {
-        let mut cells = Dims::from_elem(0, self.factors.len());
-        let mut tile = Dims::from_elem(0, self.grid.tile.len());
+    #[inline]
+    fn locate(&self, mut number: u64) -> (Indices, Indices) {
+        let (mut cells, mut tile) = ([0; MAX_RANK], [0; MAX_RANK]);
         for (factor, cell) in self.factors.iter().zip(&mut cells).rev() {
             let count = self.cells(factor);
             (number, *cell) = (number / count, number % count);
@@ -126,8 +132,8 @@ impl<'a> Plan<'a> {
     /// What the view has of its tile with this number.
     pub fn patch(&self, number: u64) -> Patch {
         let (cells, tile) = self.locate(number);
-        let (mut strides, mut len): (Dims<usize>, _) = (Dims::from_elem(0, tile.len()), 1);
-        for axis in (0..tile.len()).rev() {
+        let (mut strides, mut len) = ([0; MAX_RANK], 1);
+        for axis in (0..self.grid.tile.len()).rev() {
             strides[axis] = len;
             len *= self.grid.side(axis, tile[axis]) as usize;
         }
@@ -153,32 +159,35 @@ impl<'a> Plan<'a> {
 
 impl Line {
     /// The line of a constant or linear axis. If that descends, `start` moves to its other end.
-    fn of(axis: usize, map: &AxisMap, stage: &Stage, strides: Option<&[isize]>, start: &mut isize) -> Self {
+    fn of(
+        grid: &Grid,
+        axis: usize,
+        map: &AxisMap,
+        stage: &Stage,
+        strides: Option<&[isize]>,
+        start: &mut isize,
+    ) -> Self {
+        let line = |first: u64, step: u64, count: u64, buffer_step: isize| {
+            let (side, last) = (grid.tile[axis], first + (count - 1) * step);
+            let cells = if step >= side { count } else { last / side - first / side + 1 };
+            Self { axis, first, step, count, buffer_step, cells, first_tile: first / side }
+        };
         let &AxisMap::Linear { dim, offset, stride } = map else {
             let first = map.index(&Dims::from_elem(0, stage.shape.rank()));
-            return Self { axis, first, step: 1, count: 1, buffer_step: 0 };
+            return line(first, 1, 1, 0);
         };
         let (count, buffer_step) = (stage.shape[dim], strides.map_or(0, |strides| strides[dim]));
         let step = if count > 1 { stride.unsigned_abs() as u64 } else { 1 };
         if stride > 0 {
-            return Self { axis, first: offset, step, count, buffer_step };
+            return line(offset, step, count, buffer_step);
         }
         *start += ((count - 1) as isize).wrapping_mul(buffer_step);
-        Self { axis, first: offset - (count - 1) * step, step, count, buffer_step: -buffer_step }
-    }
-
-    fn cells(&self, grid: &Grid) -> u64 {
-        let side = grid.tile[self.axis];
-        if self.step >= side {
-            self.count
-        } else {
-            (self.first + (self.count - 1) * self.step) / side - self.first / side + 1
-        }
+        line(offset - (count - 1) * step, step, count, -buffer_step)
     }
 
     fn tile(&self, grid: &Grid, cell: u64) -> u64 {
         let side = grid.tile[self.axis];
-        if self.step >= side { (self.first + cell * self.step) / side } else { self.first / side + cell }
+        if self.step >= side { (self.first + cell * self.step) / side } else { self.first_tile + cell }
     }
 
     fn add_to(&self, patch: &mut Patch, grid: &Grid, tile: u64, stride: usize) {

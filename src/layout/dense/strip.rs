@@ -5,8 +5,12 @@
 
 use smallvec::SmallVec;
 
-use super::patch::{Loop, Patch, copy, walk};
+use super::patch::{Loop, Patch, Rows, walk};
 use crate::schema::Dims;
+
+/// Rows of fewer bytes than a cache line share it with the next ones in their tile, so several are copied in turn.
+const SHORT_ROW: usize = 64;
+const SHORT_ROWS_IN_TURN: usize = 8;
 
 /// Patches whose rows are contiguous, and repeat alike. Nothing is sure to be copied until [`Self::flush`].
 pub(super) struct Strip<'a> {
@@ -43,15 +47,35 @@ impl<'a> Strip<'a> {
     }
 
     pub fn flush(&mut self) {
-        let (buffer, rows, width) = (&mut *self.buffer, self.rows.as_slice(), self.width);
-        if !rows.is_empty() {
-            walk(&[], &self.loops, 0, 0, &mut |from, to| {
-                let (from, to) = (from * width, to * width as isize);
-                for row in rows {
-                    copy(&mut buffer[(row.place + to) as usize..][..row.len], &row.tile[from..][..row.len]);
-                }
-            });
+        let (buffer, rows, unit) = (&mut *self.buffer, self.rows.as_slice(), self.width as isize);
+        if rows.is_empty() {
+            return;
         }
+        let (down, outer) = self.loops.split_last().unwrap_or((&Loop::ONCE, &[]));
+        let (from_step, to_step) = (down.tile_step as isize * unit, down.buffer_step * unit);
+        let is_short = rows.iter().map(|row| row.len).sum::<usize>() < SHORT_ROW * rows.len();
+        walk(&[], outer, 0, 0, &mut |from, to| {
+            let turn = |at: usize, count| {
+                let (from, to) =
+                    (from as isize * unit + at as isize * from_step, to * unit + at as isize * to_step);
+                Rows { len: 0, count, from, from_step, to, to_step }
+            };
+            if is_short {
+                for at in (0..down.count).step_by(SHORT_ROWS_IN_TURN) {
+                    copy_across(rows, turn(at, SHORT_ROWS_IN_TURN.min(down.count - at)), buffer);
+                }
+            } else {
+                (0..down.count).for_each(|at| copy_across(rows, turn(at, 1), buffer));
+            }
+        });
         self.rows.clear();
+    }
+}
+
+/// Copies the same `turn` of each patch, at the length and from the place of its first row.
+#[inline(always)]
+fn copy_across(firsts: &[Row<'_>], turn: Rows, buffer: &mut [u8]) {
+    for first in firsts {
+        Rows { len: first.len, to: first.place + turn.to, ..turn }.copy(first.tile, buffer);
     }
 }

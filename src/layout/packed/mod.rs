@@ -86,18 +86,45 @@ impl<'a> Packed<'a> {
         self.directory.get(group + 1).map_or(self.last + 1, |&(first, _)| first)
     }
 
-    /// Appends the elements of one group.
-    pub fn unpack_group(&self, group: usize, out: &mut Elements) -> Result<()> {
+    /// Appends the positions of one group, and returns the rest of its bytes and the count of its elements.
+    fn unpack_positions(&self, group: usize, out: &mut impl Extend<u128>) -> Result<(Input<'a>, usize)> {
         let (first, end) = self.directory[group];
         let start = group.checked_sub(1).map_or(0, |before| self.directory[before].1);
         let count = (self.count - group * GROUP).min(GROUP);
         let mut input = Input(&self.groups[start..end]);
-        let last = numbers::take_positions(&mut input, first, count, &mut out.positions)?;
+        let last = numbers::take_positions(&mut input, first, count, out)?;
         if last >= self.group_end(group) || (group + 1 == self.groups() && last != self.last) {
             return Err(malformed("a group leaves its range of positions"));
         }
+        Ok((input, count))
+    }
+
+    /// Appends the elements of one group.
+    pub fn unpack_group(&self, group: usize, out: &mut Elements) -> Result<()> {
+        let (mut input, count) = self.unpack_positions(group, &mut out.positions)?;
         values::take(self.dtype, &mut input, count, &mut out.values)?;
         input.finish()
+    }
+
+    /// Copies out the value at `position`, if there is one.
+    pub fn lookup(&self, position: u128, value: &mut [u8]) -> Result<()> {
+        let mut search = Search { position, before: 0, is_found: false };
+        let (mut input, count) = self.unpack_positions(self.group_of(position), &mut search)?;
+        if search.is_found {
+            let mut values = Vec::new();
+            values::take(self.dtype, &mut input, count, &mut values)?;
+            input.finish()?;
+            value.copy_from_slice(&values[search.before * value.len()..][..value.len()]);
+        }
+        Ok(())
+    }
+
+    /// The elements of the groups that could hold a part of `positions`, which is not empty.
+    pub fn unpack_around(&self, positions: &Range<u128>) -> Result<Elements> {
+        let mut groups = self.group_of(positions.start)..self.group_of(positions.end - 1) + 1;
+        let mut elements = Elements::with_capacity(self.dtype.width(), groups.len() * GROUP);
+        groups.try_for_each(|group| self.unpack_group(group, &mut elements))?;
+        Ok(elements)
     }
 
     /// Appends all the elements.
@@ -105,6 +132,22 @@ impl<'a> Packed<'a> {
         out.positions.reserve(self.count);
         out.values.reserve(self.count * out.width);
         (0..self.groups()).try_for_each(|group| self.unpack_group(group, out))
+    }
+}
+
+/// Looks for one position among those that go by, and keeps none.
+struct Search {
+    position: u128,
+    before: usize,
+    is_found: bool,
+}
+
+impl Extend<u128> for Search {
+    fn extend<I: IntoIterator<Item = u128>>(&mut self, positions: I) {
+        for position in positions {
+            self.before += usize::from(position < self.position);
+            self.is_found |= position == self.position;
+        }
     }
 }
 

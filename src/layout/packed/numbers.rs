@@ -63,7 +63,7 @@ pub(super) fn take_positions(
     input: &mut Input<'_>,
     first: u128,
     count: usize,
-    out: &mut Vec<u128>,
+    out: &mut impl Extend<u128>,
 ) -> Result<u128> {
     let overflow = || malformed("a gap is out of range");
     let width: u8 = input.get()?;
@@ -71,7 +71,7 @@ pub(super) fn take_positions(
     if width <= 32 {
         take(input, width, &mut plane[..count])?;
         let mut offset = 0;
-        out.push(first);
+        out.extend([first]);
         out.extend(plane[1..count].iter().map(|&gap| {
             offset += u64::from(gap) + 1;
             first.wrapping_add(offset.into())
@@ -87,10 +87,10 @@ pub(super) fn take_positions(
         gaps.iter_mut().zip(plane).for_each(|(gap, bits)| *gap |= u128::from(bits) << shift);
     }
     let mut position = first;
-    out.push(first);
+    out.extend([first]);
     for &gap in &gaps[1..count] {
         position = position.checked_add(gap).and_then(|before| before.checked_add(1)).ok_or_else(overflow)?;
-        out.push(position);
+        out.extend([position]);
     }
     Ok(position)
 }

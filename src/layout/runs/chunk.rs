@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result, ensure},
     layout::{Elements, packed},
     schema::DType,
-    store::{Entry, Pointer, Store, encoding::checksum},
+    store::{Entry, Pointer, Store, checksum},
 };
 
 /// The most elements in a chunk.

@@ -120,12 +120,11 @@ impl Layout for Sparse {
     }
 
     fn lookup(&self, entry: &Entry, block: &[u8], position: u128, value: &mut [u8]) -> Result<()> {
-        let (packed, mut group) = (self.open(entry, block)?, Elements::with_capacity(value.len(), GROUP));
-        packed.unpack_group(packed.group_of(position), &mut group)?;
-        if let Ok(index) = group.positions.binary_search(&position) {
-            value.copy_from_slice(group.value(index));
-        }
-        Ok(())
+        self.open(entry, block)?.lookup(position, value)
+    }
+
+    fn decode_around(&self, entry: &Entry, block: &[u8], positions: &Range<u128>) -> Result<Elements> {
+        self.open(entry, block)?.unpack_around(positions)
     }
 
     fn decode(&self, entry: &Entry, block: &[u8], bounds: Option<&Bounds>, out: &mut Elements) -> Result<()> {
@@ -198,8 +197,10 @@ impl Layout for Sparse {
         let mut put =
             |offset: u128, value: &[u8]| out.bytes[offset as usize * width..][..width].copy_from_slice(value);
         while !scan.is_done() {
-            for block in scan.next_elements().await? {
-                for (position, value) in block.iter() {
+            let batch = scan.next_elements().await?;
+            pace.tick().await;
+            for piece in batch.pieces() {
+                for (position, value) in piece {
                     match region.shift {
                         Some(shift) => put(position - shift, value),
                         None => {

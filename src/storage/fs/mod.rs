@@ -6,8 +6,15 @@
 mod memory;
 mod os;
 
-use std::{ffi::OsString, io, path::Path, process, sync::Arc};
+use std::{
+    ffi::OsString,
+    io,
+    path::Path,
+    process,
+    sync::{Arc, LazyLock},
+};
 
+use forkguard::Guard;
 pub(crate) use memory::MemoryFs;
 pub(crate) use os::OsFs;
 
@@ -60,6 +67,9 @@ pub(crate) trait File: Send + Sync {
         self.read_at(buffer, offset).is_ok_and(|len| len == buffer.len())
     }
 
+    /// Starts to bring a range into the system's cache, if the system can be asked to.
+    fn will_read(&self, _offset: u64, _len: usize) {}
+
     /// Writes all of `bytes`.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
 
@@ -84,16 +94,20 @@ pub(crate) trait File: Send + Sync {
 }
 
 /// The process that made something, so that a forked child leaves it alone.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Maker(u32);
 
 impl Maker {
     pub(crate) fn this_process() -> Self {
-        Self(process::id())
+        // Asking for the id is a system call, and every read checks. It cannot have changed without a fork.
+        static FIRST: LazyLock<Option<(Guard, u32)>> =
+            LazyLock::new(|| Some((Guard::try_new().ok()?, process::id())));
+        let unforked = FIRST.clone().and_then(|(mut guard, id)| (!guard.detected_fork()).then_some(id));
+        Self(unforked.unwrap_or_else(process::id))
     }
 
     pub(crate) fn is_this_process(self) -> bool {
-        self.0 == process::id()
+        self.0 == Self::this_process().0
     }
 }
 

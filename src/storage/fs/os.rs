@@ -116,6 +116,15 @@ impl File for OsFile {
         false
     }
 
+    #[cfg(target_os = "linux")]
+    fn will_read(&self, offset: u64, len: usize) {
+        use rustix::fs::{Advice, fadvise};
+        // No length means "to the end of the file". If the advice fails, so will the read, and say why.
+        if let Some(len) = std::num::NonZero::new(len as u64) {
+            let _ = fadvise(&self.0, offset, Some(len), Advice::WillNeed);
+        }
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.0.write_all_at(bytes, offset)
     }

@@ -99,6 +99,10 @@ impl Storage for Local {
         self.0.try_read(segment, offset, buffer)
     }
 
+    fn will_read(&self, segment: SegmentId, offset: u64, len: usize) {
+        self.0.will_read(segment, offset, len);
+    }
+
     async fn read(&self, segment: SegmentId, offset: u64, len: usize) -> Result<Bytes> {
         self.0.run(move |folder| folder.read(segment, offset, len)).await
     }

@@ -42,6 +42,15 @@ impl Folder {
         }
     }
 
+    pub(super) fn will_read(&self, id: SegmentId, offset: u64, len: usize) {
+        if exec::on_worker()
+            && self.fs.blocks()
+            && let Ok(segment) = self.open_segment(id, Mode::Read)
+        {
+            segment.file.will_read(offset, len);
+        }
+    }
+
     pub(super) fn read(&self, id: SegmentId, offset: u64, mut len: usize) -> Result<Bytes> {
         let mut read = || {
             let file = &self.open_segment(id, Mode::Read)?.file;

@@ -230,6 +230,36 @@ fn retire(pins: &mut Pins, unused: &[SegmentId], grace: Duration, most: usize) -
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{DenseTensor, block_on, testing::SimDisk};
+
+    #[test]
+    fn a_step_that_keeps_failing_is_tried_again_only_once_more_has_been_written() -> Result<()> {
+        block_on(async {
+            let disk = SimDisk::new(1);
+            DenseTensor::<u8>::create(disk.location("t"), [4]).await?;
+            let oldest = disk.list("t")?.into_iter().filter(|path| path.extension().is_some());
+            let oldest: Vec<_> = oldest.collect();
+            let tensor = DenseTensor::<u8>::open(disk.location("t")).await?;
+            tensor.set([0], 1).await?;
+            tensor.tag("lost", 1).await?;
+            oldest.iter().try_for_each(|segment| disk.write(segment, Vec::new()))?;
+
+            let store = Store::open(&disk.tiny_location("t"), crate::Budget::default()).await?;
+            let mut failures = HashSet::new();
+            for value in 2..42 {
+                tensor.set([0], value).await?;
+                let state = store.refresh().await?;
+                store.reclaim_if_due(&state, &state).await;
+                failures.extend(store.setbacks.lock().failure);
+            }
+            // Each commit added more than the slack, and so earned another try. Without one, nothing is read.
+            let read = store.stats().bytes_read;
+            store.reclaim_if_due(&store.state(), &store.state()).await;
+            assert_eq!(store.stats().bytes_read, read);
+            assert_eq!((failures.len(), store.state().head.epoch, tensor.get([0]).await?), (40, 0, 41));
+            Ok(())
+        })
+    }
 
     #[test]
     fn a_full_list_of_retired_segments_keeps_its_own_and_takes_more_as_they_go() {

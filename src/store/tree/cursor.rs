@@ -15,7 +15,17 @@ use crate::{
 pub(crate) struct Cursor {
     tree: Tree,
     path: SmallVec<[Arc<Page>; 4]>,
+    /// How many searches have ended in the page at the end of the path.
+    served: usize,
     expected: Option<Arc<Expected>>,
+}
+
+/// Which block a search is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Spanning,
+    Next,
+    Previous,
 }
 
 /// Tells whether a later search will go through a page.
@@ -23,7 +33,7 @@ type Expected = dyn Fn(&Entry) -> bool + Send + Sync;
 
 impl Cursor {
     pub fn new(tree: Tree) -> Self {
-        Self { tree, path: SmallVec::new(), expected: None }
+        Self { tree, path: SmallVec::new(), served: 0, expected: None }
     }
 
     /// Says which pages the coming searches need, so that those near each other can share a round trip.
@@ -50,67 +60,88 @@ impl Cursor {
     }
 
     /// The block that spans `key`.
-    pub async fn find(&mut self, store: &Store, key: u128) -> Result<Option<Entry>> {
-        let pick = |entries: &[Entry]| {
-            let at = entries.partition_point(|entry| entry.last < key);
-            entries.get(at).filter(|entry| entry.first <= key).map(|_| at)
-        };
-        self.search(store, key, pick).await
+    pub fn find(&mut self, store: &Store, key: u128) -> impl Future<Output = Result<Option<Entry>>> + Send {
+        self.search(store, key, Goal::Spanning)
     }
 
     /// The first block that ends at `key` or later.
-    pub async fn seek(&mut self, store: &Store, key: u128) -> Result<Option<Entry>> {
-        let pick = |entries: &[Entry]| Some(entries.partition_point(|entry| entry.last < key));
-        self.search(store, key, pick).await
+    pub fn seek(&mut self, store: &Store, key: u128) -> impl Future<Output = Result<Option<Entry>>> + Send {
+        self.search(store, key, Goal::Next)
     }
 
     /// The last block that starts at `key` or earlier.
-    pub async fn seek_back(&mut self, store: &Store, key: u128) -> Result<Option<Entry>> {
-        let pick = |entries: &[Entry]| entries.partition_point(|entry| entry.first <= key).checked_sub(1);
-        self.search(store, key, pick).await
-    }
-
-    async fn search(
+    pub fn seek_back(
         &mut self,
         store: &Store,
         key: u128,
-        pick: impl Fn(&[Entry]) -> Option<usize>,
-    ) -> Result<Option<Entry>> {
+    ) -> impl Future<Output = Result<Option<Entry>>> + Send {
+        self.search(store, key, Goal::Previous)
+    }
+
+    async fn search(&mut self, store: &Store, key: u128, goal: Goal) -> Result<Option<Entry>> {
         let Some(root) = &self.tree.0 else { return Ok(None) };
-        while self.path.last().is_some_and(|page| key < page.first() || page.last() < key) {
+        // A cursor that has used all of a page is scanning, and a scan must not flush the cache.
+        let is_scan = self.path.last().is_some_and(|page| page.level == 0 && self.served >= page.len());
+        while self.path.last().is_some_and(|page| !page.spans(key)) {
             self.path.pop();
+            self.served = 0;
         }
+        self.served += 1;
         loop {
-            let (entries, height) = match self.path.last() {
-                Some(page) => (page.entries.as_slice(), page.level),
-                None => (std::slice::from_ref(&root.entry), root.height),
+            let (entry, height) = match self.path.last() {
+                Some(page) => (goal.pick(store, page, key)?, page.level),
+                None => (Some(root.entry).filter(|entry| goal.allows(entry, key)), root.height),
             };
-            let Some(entry) = pick(entries).and_then(|at| entries.get(at)) else { return Ok(None) };
-            let Some(level) = height.checked_sub(1) else { return Ok(Some(*entry)) };
+            let (Some(entry), Some(level)) = (&entry, height.checked_sub(1)) else { return Ok(entry) };
             let page = match store.cached_page(entry, level) {
                 Some(page) => page,
                 // Boxed, so that the futures of all the searches that never get here stay small.
-                None => Box::pin(self.fetch(store, entries, entry, level)).await?,
+                None => Box::pin(self.fetch(store, entry, level, is_scan)).await?,
             };
             self.path.push(page);
         }
     }
 
-    /// Fetches a page, and with it the nearest of its `siblings` that are expected.
-    async fn fetch(&self, store: &Store, siblings: &[Entry], entry: &Entry, level: u8) -> Result<Arc<Page>> {
+    /// Fetches a page, and with it the nearest of its siblings that are expected.
+    async fn fetch(&self, store: &Store, entry: &Entry, level: u8, is_scan: bool) -> Result<Arc<Page>> {
+        let parent = match self.path.last() {
+            Some(parent) if store.is_remote() => parent,
+            _ if is_scan && level == 0 => return store.fetch_page(entry, level).await,
+            _ => return store.page(entry, level).await,
+        };
+        let (mut siblings, at, count) =
+            (parent.entries(store)?, parent.rank(entry.first), store.pages_ahead());
         let Some(expected) = &self.expected else {
             // A handle that has come here for a second page of a few is likely to want the rest.
-            let is_few = siblings.len() <= store.pages_ahead();
-            if is_few && siblings.iter().any(|other| store.cached_page(other, level).is_some()) {
-                let others = siblings.iter().filter(|other| other.first != entry.first).copied().collect();
-                return store.page_among(entry, level, others).await;
+            if siblings.len() <= count
+                && siblings.iter().any(|other| store.cached_page(other, level).is_some())
+            {
+                siblings.remove(at);
+                return store.page_among(entry, level, siblings).await;
             }
             return store.page(entry, level).await;
         };
-        let (at, count) = (siblings.partition_point(|other| other.first < entry.first), store.pages_ahead());
         let before = siblings[..at].iter().rev().filter(|page| expected(page)).take(count);
         let after = siblings[at + 1..].iter().filter(|page| expected(page)).take(count);
         let others = before.chain(after).copied().collect();
         store.page_among(entry, level, others).await
+    }
+}
+
+impl Goal {
+    fn allows(self, entry: &Entry, key: u128) -> bool {
+        (self == Self::Next || entry.first <= key) && (self == Self::Previous || key <= entry.last)
+    }
+
+    /// The entry of `page` that is the block, or leads to it.
+    fn pick(self, store: &Store, page: &Page, key: u128) -> Result<Option<Entry>> {
+        let at = page.rank(key);
+        if at < page.len() {
+            let entry = page.get(store, at)?;
+            if self.allows(&entry, key) {
+                return Ok(Some(entry));
+            }
+        }
+        at.checked_sub(1).filter(|_| self == Self::Previous).map(|before| page.get(store, before)).transpose()
     }
 }

@@ -8,8 +8,11 @@ use std::{ops::Range, sync::Arc};
 use super::{Item, Page, Tree, walk::Walk};
 use crate::{
     error::{Result, ensure},
-    store::{Entry, Writer, encoding::Record},
+    store::{Entry, Writer},
 };
+
+/// How many new pages go to the cache, where fetching one again is cheap. A bulk write must not fill it.
+const CACHED_PAGES: usize = 256;
 
 pub(crate) struct Editor {
     /// The old tree, for as long as nothing has changed.
@@ -17,11 +20,12 @@ pub(crate) struct Editor {
     old: Walk,
     /// By height, the entries of the new tree that are in no page yet. Taller ones have lower keys.
     pending: Vec<Vec<Entry>>,
+    pages_written: usize,
 }
 
 impl Editor {
     pub fn new(tree: Tree) -> Self {
-        Self { unchanged: Some(tree), old: Walk::new(tree), pending: Vec::new() }
+        Self { unchanged: Some(tree), old: Walk::new(tree), pending: Vec::new(), pages_written: 0 }
     }
 
     /// Removes the blocks that overlap `keys`.
@@ -113,7 +117,8 @@ impl Editor {
             if entries.len() < 2 * full {
                 return Ok(());
             }
-            item = write_page(writer, item.height, entries.drain(..full).collect()).await?;
+            let entries: Vec<_> = entries.drain(..full).collect();
+            item = self.write_page(writer, item.height, &entries).await?;
         }
     }
 
@@ -125,20 +130,22 @@ impl Editor {
         let split = if self.old.peek().is_none() { full } else { entries.len() / 2 };
         let second = if entries.len() > full { entries.split_off(split) } else { Vec::new() };
         for entries in [entries, second].into_iter().filter(|entries| !entries.is_empty()) {
-            let page = write_page(writer, height as u8, entries).await?;
+            let page = self.write_page(writer, height as u8, &entries).await?;
             self.push(writer, page).await?;
         }
         Ok(())
     }
-}
 
-async fn write_page(writer: &mut Writer, level: u8, mut entries: Vec<Entry>) -> Result<Item> {
-    // Keys can come from stored records, and a page that no reader would accept must never be committed.
-    let is_ordered = entries.is_sorted_by(|one, next| one.last < next.first);
-    ensure!(is_ordered, Corrupt, "{} has records whose keys are out of order", writer.store().describe());
-    entries.shrink_to_fit();
-    let page = Page { level, entries };
-    let entry = page.entry(writer.append(&page.to_bytes()).await?);
-    writer.store().cache_page(&entry.pointer, Arc::new(page));
-    Ok(Item { entry, height: level + 1 })
+    async fn write_page(&mut self, writer: &mut Writer, level: u8, entries: &[Entry]) -> Result<Item> {
+        // Keys can come from stored records, and a page that no reader would accept must never be committed.
+        let is_ordered = entries.is_sorted_by(|one, next| one.last < next.first);
+        ensure!(is_ordered, Corrupt, "{} has records whose keys are out of order", writer.store().describe());
+        let bytes = Page::encode(level, entries);
+        let pointer = writer.append(&bytes).await?;
+        self.pages_written += 1;
+        if self.pages_written <= CACHED_PAGES || writer.store().is_remote() {
+            writer.store().cache_page(Arc::new(Page::open(pointer, &bytes)?));
+        }
+        Ok(Item { entry: Page::parent(entries, pointer), height: level + 1 })
+    }
 }

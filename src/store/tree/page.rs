@@ -1,7 +1,9 @@
-//! The stored form of an index page.
+//! An index page, which is searched as it is stored.
 //!
-//! Keys and offsets are coded as distances from the entry before, and segments through a small table, which
-//! leaves little but the checksum and the fingerprint: about 33 bytes an entry.
+//! Its keys are a column of one width, and its entries are rows of one length. So a search decodes one entry and
+//! not the page, and the cache holds about 37 bytes for each block.
+
+use std::{hint::select_unpredictable, ops::Range};
 
 use smallvec::SmallVec;
 
@@ -9,101 +11,214 @@ use crate::{
     error::Result,
     storage::SegmentId,
     store::{
-        Entry, Pointer, Summary,
+        Entry, Part, Pointer, Store, Summary,
         encoding::{Input, Record, malformed},
     },
 };
 
-/// The fewest bytes that an entry takes.
-const MIN_ENTRY_LEN: usize = 31;
-
 /// Entries in ascending order, with disjoint keys. There is at least one.
-#[derive(Debug)]
 pub(crate) struct Page {
     pub level: u8,
-    pub entries: Vec<Entry>,
+    /// Where it is stored.
+    pub pointer: Pointer,
+    keys: Range<u128>,
+    len: usize,
+    key_width: usize,
+    row_len: usize,
+    segments: SmallVec<[SegmentId; 2]>,
+    /// The last key of each entry, less the page's first; then the rows.
+    body: Box<[u8]>,
 }
 
 impl Page {
-    pub fn first(&self) -> u128 {
-        self.entries[0].first
+    /// About the most that an entry takes.
+    pub const ENTRY_LEN: usize = 64;
+
+    /// The stored form of entries that are in order.
+    pub fn encode(level: u8, entries: &[Entry]) -> Vec<u8> {
+        let mut segments: Vec<_> = entries.iter().map(|entry| entry.pointer.segment).collect();
+        segments.dedup();
+        segments.sort_unstable();
+        segments.dedup();
+        let (start, end) = (entries[0].first, entries[entries.len() - 1].last);
+        let key_width = (u128::BITS - (end - start).leading_zeros()).div_ceil(8) as usize;
+
+        let mut rows = Vec::with_capacity(entries.len() * Self::ENTRY_LEN);
+        let (mut places, mut next_key) = (Vec::with_capacity(entries.len()), start);
+        for Entry { first, last, pointer, summary } in entries {
+            let row_start = rows.len();
+            (first - next_key).put(&mut rows);
+            segments.partition_point(|segment| *segment < pointer.segment).put(&mut rows);
+            pointer.offset.put(&mut rows);
+            pointer.put_target(&mut rows);
+            summary.nonzeros.put(&mut rows);
+            rows.extend(summary.fingerprint.to_le_bytes());
+            if level > 0 {
+                summary.blocks.put(&mut rows);
+                summary.bytes.put(&mut rows);
+            }
+            places.push(row_start..rows.len());
+            next_key = last + 1;
+        }
+        let row_len = places.iter().map(Range::len).max().unwrap_or(0);
+
+        let mut out = vec![level];
+        segments.put(&mut out);
+        start.put(&mut out);
+        [entries.len(), key_width, row_len].iter().for_each(|number| number.put(&mut out));
+        out.reserve_exact(entries.len() * (key_width + row_len));
+        entries.iter().for_each(|entry| out.extend(&(entry.last - start).to_le_bytes()[..key_width]));
+        for place in places {
+            let end = out.len() + row_len;
+            out.extend_from_slice(&rows[place]);
+            out.resize(end, 0);
+        }
+        out
     }
 
-    pub fn last(&self) -> u128 {
-        self.entries[self.entries.len() - 1].last
+    /// Checks the header and the keys. Each row is checked when it is read.
+    pub fn open(pointer: Pointer, bytes: &[u8]) -> Result<Self> {
+        let mut input = Input(bytes);
+        let level = input.get()?;
+        let segments = (0..input.count()?).map(|_| input.get()).collect::<Result<_>>()?;
+        let start: u128 = input.get()?;
+        let (len, key_width, row_len): (usize, usize, usize) = (input.count()?, input.get()?, input.get()?);
+        let body_len = key_width.saturating_add(row_len).saturating_mul(len);
+        if len == 0
+            || key_width > size_of::<u128>()
+            || row_len < size_of::<u128>()
+            || body_len != input.0.len()
+        {
+            return Err(malformed("its header does not describe it"));
+        }
+        // A copy, so that the cache does not keep a larger buffer of the network's alive.
+        let body = input.0.into();
+        let mut page = Self { level, pointer, keys: start..start, len, key_width, row_len, segments, body };
+        if !(0..len).map(|at| page.distance(at)).is_sorted_by(|one, next| one < next) {
+            return Err(malformed("its keys are out of order"));
+        }
+        let end = start.saturating_add(page.distance(len - 1)).checked_add(1);
+        page.keys.end = end.ok_or_else(|| malformed("a key is out of range"))?;
+        Ok(page)
+    }
+
+    /// The entry that names a page of `entries` once it is stored at `pointer`.
+    pub fn parent(entries: &[Entry], pointer: Pointer) -> Entry {
+        let own = Summary { bytes: pointer.len.into(), ..Summary::default() };
+        let summary = entries.iter().fold(own, |sum, entry| sum.add(entry.summary));
+        Entry { first: entries[0].first, last: entries[entries.len() - 1].last, pointer, summary }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn spans(&self, key: u128) -> bool {
+        self.keys.contains(&key)
     }
 
     /// Whether this is a page that `parent` could name at `level`.
     pub fn matches(&self, parent: &Entry, level: u8) -> bool {
-        (self.level, self.first(), self.last()) == (level, parent.first, parent.last)
+        self.level == level && self.keys == parent.keys()
     }
 
-    /// The entry that names this page once it is stored at `pointer`.
-    pub fn entry(&self, pointer: Pointer) -> Entry {
-        let own = Summary { bytes: pointer.len.into(), ..Summary::default() };
-        let summary = self.entries.iter().fold(own, |sum, entry| sum.add(entry.summary));
-        Entry { first: self.first(), last: self.last(), pointer, summary }
+    /// How far an entry's last key is from the page's first.
+    #[inline]
+    fn distance(&self, at: usize) -> u128 {
+        // A row follows the keys, so there are always enough bytes.
+        let word =
+            self.body[at * self.key_width..].first_chunk().map_or(0, |word| u128::from_le_bytes(*word));
+        word & !u128::MAX.unbounded_shl(8 * self.key_width as u32)
+    }
+
+    /// How many entries end before `key`.
+    pub fn rank(&self, key: u128) -> usize {
+        let (distance, mut low, mut len) = (key.saturating_sub(self.keys.start), 0, self.len);
+        while len > 1 {
+            let middle = low + len / 2;
+            low = select_unpredictable(self.distance(middle) < distance, middle, low);
+            len -= len / 2;
+        }
+        low + usize::from(self.distance(low) < distance)
+    }
+
+    /// One of the entries. `store` names the page if that is malformed.
+    #[inline]
+    pub fn get(&self, store: &Store, at: usize) -> Result<Entry> {
+        self.decode(at).map_err(|error| store.locate(error, Part::Page(self.keys.start), &self.pointer))
+    }
+
+    pub fn entries(&self, store: &Store) -> Result<Vec<Entry>> {
+        let mut entries = Vec::with_capacity(self.len);
+        for at in 0..self.len {
+            entries.push(self.get(store, at)?);
+        }
+        Ok(entries)
+    }
+
+    fn decode(&self, at: usize) -> Result<Entry> {
+        let mut row = Input(&self.body[self.len * self.key_width + at * self.row_len..][..self.row_len]);
+        let free = self.keys.start + at.checked_sub(1).map_or(0, |before| self.distance(before) + 1);
+        let (first, last) = (free.saturating_add(row.get()?), self.keys.start + self.distance(at));
+        if first > last || (at == 0 && first != free) {
+            return Err(malformed("an entry leaves its range of keys"));
+        }
+        let segment = self.segments.get(row.get::<usize>()?).ok_or_else(|| malformed("a segment is unknown"));
+        let pointer = Pointer::take_target(*segment?, row.get()?, &mut row)?;
+        let (nonzeros, fingerprint) = (row.get()?, u128::from_le_bytes(row.array()?));
+        let (blocks, bytes) = if self.level > 0 { (row.get()?, row.get()?) } else { (1, pointer.len.into()) };
+        Ok(Entry { first, last, pointer, summary: Summary { blocks, bytes, nonzeros, fingerprint } })
     }
 }
 
-impl Record for Page {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.reserve(self.entries.len() * 40);
-        let mut segments: Vec<_> = self.entries.iter().map(|entry| entry.pointer.segment).collect();
-        segments.dedup();
-        segments.sort_unstable();
-        segments.dedup();
-        self.level.put(out);
-        segments.put(out);
-        self.entries.len().put(out);
-        let (mut next_key, mut next_offset) = (0, 0);
-        for Entry { first, last, pointer, summary } in &self.entries {
-            (first - next_key).put(out);
-            (last - first).put(out);
-            segments.partition_point(|segment| *segment < pointer.segment).put(out);
-            let jump = pointer.offset.wrapping_sub(next_offset).cast_signed();
-            (jump << 1 ^ jump >> 63).cast_unsigned().put(out);
-            pointer.put_target(out);
-            summary.nonzeros.put(out);
-            out.extend(summary.fingerprint.to_le_bytes());
-            if self.level > 0 {
-                summary.blocks.put(out);
-                summary.bytes.put(out);
-            }
-            (next_key, next_offset) = (last + 1, pointer.end());
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entries_of(bytes: Vec<u8>) -> Result<Vec<Entry>> {
+        let page = Page::open(Pointer::NOWHERE, &bytes)?;
+        (0..page.len).map(|at| page.decode(at)).collect()
     }
 
-    fn take(input: &mut Input<'_>) -> Result<Self> {
-        let level = input.get()?;
-        let segments =
-            (0..input.count()?).map(|_| input.get()).collect::<Result<SmallVec<[SegmentId; 4]>>>()?;
-        let count = input.count()?;
-        if count == 0 || count > input.0.len() / MIN_ENTRY_LEN {
-            return Err(malformed("its count of entries is wrong"));
+    fn entries(start: u128, step: u128) -> Vec<Entry> {
+        let entry = |at: u128| {
+            let segment = SegmentId { owner: at as u64 % 3, serial: 1 };
+            let pointer = Pointer { segment, offset: 1 << (9 * at), ..Pointer::NOWHERE };
+            Entry::block(start + at * step..start + at * step + step.div_ceil(2), pointer, 5, !at)
+        };
+        (0..5).map(entry).collect()
+    }
+
+    #[test]
+    fn keys_of_every_width_come_back_and_are_found() -> Result<()> {
+        for bits in 0..125 {
+            let entries = entries(7 << bits, 1 << bits);
+            assert_eq!(entries_of(Page::encode(0, &entries))?, entries);
+            assert_eq!(entries_of(Page::encode(1, &entries[..1]))?, entries[..1]);
+            let page = Page::open(Pointer::NOWHERE, &Page::encode(0, &entries))?;
+            for (at, entry) in entries.iter().enumerate() {
+                assert_eq!(
+                    [entry.first, entry.last, entry.last + 1].map(|key| page.rank(key)),
+                    [at, at, at + 1]
+                );
+            }
+            assert_eq!([0, u128::MAX].map(|key| page.rank(key)), [0, 5]);
         }
-        let mut entries = Vec::with_capacity(count);
-        let (mut next_key, mut next_offset) = (0u128, 0u64);
-        for _ in 0..count {
-            let first = next_key.saturating_add(input.get()?);
-            let last = first.saturating_add(input.get()?);
-            next_key = last.checked_add(1).ok_or_else(|| malformed("a key is out of range"))?;
-            let segment =
-                *segments.get(input.get::<usize>()?).ok_or_else(|| malformed("a segment is unknown"))?;
-            let jump: u64 = input.get()?;
-            let offset = next_offset.wrapping_add(jump >> 1 ^ (jump & 1).wrapping_neg());
-            let pointer = Pointer::take_target(segment, offset, input)?;
-            next_offset = pointer.end();
-            let (nonzeros, fingerprint) = (input.get()?, u128::from_le_bytes(input.array()?));
-            let (blocks, bytes) =
-                if level > 0 { (input.get()?, input.get()?) } else { (1, pointer.len.into()) };
-            entries.push(Entry {
-                first,
-                last,
-                pointer,
-                summary: Summary { blocks, bytes, nonzeros, fingerprint },
-            });
+        Ok(())
+    }
+
+    #[test]
+    fn whatever_its_bytes_a_page_is_refused_or_in_order() {
+        let sound = Page::encode(0, &entries(u128::MAX - 500, 100));
+        for (at, byte) in (0..sound.len()).flat_map(|at| [0, 1, 17, 0x7f, 0x80, 0xff].map(|byte| (at, byte)))
+        {
+            let mut bytes = sound.clone();
+            bytes[at] = byte;
+            if let Ok(entries) = entries_of(bytes) {
+                assert!(entries.iter().all(|entry| entry.first <= entry.last && entry.last < u128::MAX));
+                assert!(entries.is_sorted_by(|one, next| one.last < next.first));
+            }
+            assert!(entries_of(sound[..at].to_vec()).is_err());
         }
-        Ok(Self { level, entries })
     }
 }

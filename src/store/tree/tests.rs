@@ -90,7 +90,7 @@ fn a_tree_that_grows_one_block_at_a_time_has_full_pages() -> Result<()> {
             writer.flush().await?;
         }
         let root = tree.0.unwrap();
-        assert_eq!((root.height, store.page(&root.entry, 1).await?.entries.len()), (2, 10));
+        assert_eq!((root.height, store.page(&root.entry, 1).await?.len()), (2, 10));
         Ok(())
     })
 }

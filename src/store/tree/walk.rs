@@ -1,6 +1,6 @@
 //! Goes through a tree in key order, opening only the pages that the caller asks for.
 
-use super::Tree;
+use super::{Page, Tree};
 use crate::{
     error::{Error, Result, err},
     store::{Entry, Part, Store},
@@ -57,7 +57,7 @@ impl Walk {
                 _ => store.page(&entry, height).await?,
             };
             self.streak += usize::from(height == 0);
-            self.stack.extend(page.entries.iter().rev().map(|&entry| Item { entry, height }));
+            self.stack.extend(page.entries(store)?.into_iter().rev().map(|entry| Item { entry, height }));
         }
         Ok(())
     }
@@ -67,8 +67,8 @@ impl Store {
     /// Checks an index page against storage and against its parent's totals, past the cache.
     pub async fn page_damage(&self, item: &Item) -> Option<Error> {
         let (entry, level) = (&item.entry, item.height.checked_sub(1)?);
-        match self.fetch_page(entry, level).await {
-            Ok(page) if page.entry(entry.pointer) == *entry => None,
+        match self.fetch_page(entry, level).await.and_then(|page| page.entries(self)) {
+            Ok(entries) if Page::parent(&entries, entry.pointer) == *entry => None,
             Ok(_) => Some(self.locate(
                 err!(Corrupt, "its totals are wrong"),
                 Part::Page(entry.first),

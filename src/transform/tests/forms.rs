@@ -1,7 +1,11 @@
 //! The normal form: different routes to one selection, and the reshapes that fold away.
 
 use super::{offsets, whole};
-use crate::{error::Result, s, transform::Index};
+use crate::{
+    error::Result,
+    s,
+    transform::{Index, Transform},
+};
 
 #[test]
 fn routes_to_the_same_selection_are_equal() -> Result<()> {
@@ -12,6 +16,30 @@ fn routes_to_the_same_selection_are_equal() -> Result<()> {
     assert_eq!(view.slice(s![2..2])?, view.slice(s![[0u8; 0], ..;-1])?);
     assert_eq!(view.slice(s![[5, 3, 1]])?, view.slice(s![..;-2])?);
     assert_eq!(view.slice(s![[5, 0, 1, 4]])?.flip(0)?, view.slice(s![[4, 1, 0, 5]])?);
+    Ok(())
+}
+
+#[test]
+fn a_slice_of_a_shape_is_that_of_its_identity() -> Result<()> {
+    let lists = [
+        "",
+        "2",
+        "2:3",
+        "::-2, 0, 1:",
+        "None, ..., None",
+        "4:4",
+        "[5, 3, 1]",
+        "[2]",
+        ":, [0, 0]",
+        "True",
+        "False",
+    ];
+    for (view, list) in
+        [whole([6, 1, 4]), whole([6, 3, 0])].iter().flat_map(|view| lists.map(|list| (view, list)))
+    {
+        let indices = Index::parse_list(list)?;
+        assert_eq!(Transform::of_slice(view.shape(), &indices)?, view.slice(&indices)?, "{list}");
+    }
     Ok(())
 }
 

@@ -77,6 +77,17 @@ fn an_ordered_view_ascends_in_its_source() {
 }
 
 #[test]
+fn a_run_is_all_that_the_view_shows() {
+    for_random_views(|Case { view, model, .. }| {
+        let is_run = !model.is_empty() && model.iter().is_sorted_by(|left, right| **left + 1 == **right);
+        assert!(view.run().is_none_or(|run| run.eq(model.iter().copied())), "{view:?}");
+        if view.flat().is_some_and(|stage| stage.array_groups().is_empty()) {
+            assert_eq!(view.run().is_some(), is_run, "{view:?}");
+        }
+    });
+}
+
+#[test]
 fn the_inverse_finds_each_image_once() {
     for_random_views(|Case { view, model, .. }| {
         let mut expected = BTreeMap::<u128, Vec<Coord>>::new();
