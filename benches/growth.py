@@ -2,6 +2,9 @@
 
 Settings are the defaults, so the large tensors are many times the memory budget. Every answer is checked, off the
 clock. Memory is the most by which the process grew during a row, results included, beyond what it held before.
+
+A system may drop part of a large file from its page cache while it keeps all of a small one. So before each row that
+reads, both sizes are put in the same state: wholly in that cache, or with `--cold` wholly out of it.
 """
 
 from __future__ import annotations
@@ -36,18 +39,31 @@ def memory(field: str) -> int:
 class Meter:
     """Collects, for each row, the seconds per element and the growth in bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_cold: bool) -> None:
+        self.is_cold = is_cold
         self.rows: dict[str, tuple[float, int]] = {}
         self.seconds = 0.0
 
     @contextmanager
-    def row(self, name: str, elements: int) -> Iterator[None]:
+    def row(self, name: str, elements: int, reads: Path | None = None) -> Iterator[None]:
+        if reads:
+            self.settle(reads)
         # What the allocator has kept from earlier rows would hide this one's growth.
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
         before, self.seconds = memory("VmRSS"), 0.0
         yield
         self.rows[name] = self.seconds / elements, memory("VmHWM") - before
+
+    def settle(self, folder: Path) -> None:
+        buffer = bytearray(1 << 19)
+        # Linux takes a page for idle, and makes its next reader pay, until it has been read twice.
+        for path in [*folder.iterdir()] * 2:
+            with path.open("rb", buffering=0) as file:
+                if self.is_cold:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                while not self.is_cold and file.readinto(buffer):
+                    pass
 
     def timed(self, action: Callable[..., Any], *arguments: Any) -> Any:
         start = perf_counter()
@@ -77,21 +93,21 @@ def dense(meter: Meter, path: Path, times: int) -> None:
         for number, start in enumerate(starts):
             meter.timed(txn.__setitem__, slice(start, start + SLAB_ROWS), np.add(pattern, number, out=slab))
         meter.timed(txn.commit)
-    with meter.row("dense scan, in slabs", math.prod(shape)):
+    with meter.row("dense scan, in slabs", math.prod(shape), path):
         tensor = meter.timed(bt.open, path)
         for number, start in enumerate(starts):
             found = meter.timed(tensor.__getitem__, slice(start, start + SLAB_ROWS))
             expect(found, np.add(pattern, number, out=slab))
             del found
     corners = rng.integers(np.subtract(shape, 64), size=(200 * times, 3)).tolist()
-    with meter.row("dense boxes", len(corners)):
+    with meter.row("dense boxes", len(corners), path):
         tensor = meter.timed(bt.open, path)
         for corner in corners:
             box = tuple(slice(start, start + 64) for start in corner)
             expect(meter.timed(tensor.__getitem__, box), truth(np.r_[box[0]], *box[1:]))
     points = rng.integers(shape, size=(2000 * times, 3))
     found, queries = np.ones(len(points), np.float32), list(map(tuple, points.tolist()))
-    with meter.row("dense point reads", len(points)):
+    with meter.row("dense point reads", len(points), path):
         tensor = meter.timed(bt.open, path)
         for at, point in enumerate(queries):
             found[at] = meter.timed(tensor.__getitem__, point)
@@ -106,14 +122,14 @@ def sparse(meter: Meter, path: Path, times: int) -> None:
     with meter.row("sparse ingest, unsorted", count):
         meter.timed(lambda: bt.create(path, shape=shape, dtype="float32", sparse=True).write_coo(coords, values))
     sums = np.full(shape[0], 0.0)
-    with meter.row("sparse scan, in batches", count):
+    with meter.row("sparse scan, in batches", count, path):
         batches = meter.timed(lambda: bt.open(path).coo_batches())
         while batch := meter.timed(next, batches, None):
             rows = batch[0][0]
             sums[rows[0] : rows[-1] + 1] += np.bincount(rows - rows[0], batch[1])
     expect(sums, row_sums)
     rows = rng.integers(shape[0], size=1000 * times).tolist()
-    with meter.row("sparse rows", len(rows)):
+    with meter.row("sparse rows", len(rows), path):
         tensor = meter.timed(bt.open, path)
         for row in rows:
             sums[row] = meter.timed(lambda row: tensor.lazy[row].to_coo(), row)[1].sum()
@@ -122,15 +138,15 @@ def sparse(meter: Meter, path: Path, times: int) -> None:
 
 
 def updates(meter: Meter, name: str, path: Path, points: list[tuple[int, ...]]) -> None:
-    with meter.row(name, len(points)):
+    with meter.row(name, len(points), path):
         tensor = meter.timed(bt.open, path)
         for point in points:
             meter.timed(tensor.__setitem__, point, np.float32(-1))
     expect(bt.open(path).vindex[tuple(np.transpose(points))], np.full(len(points), -1))
 
 
-def measure(folder: Path | None, times: int) -> dict[str, tuple[float, int]]:
-    meter = Meter()
+def measure(folder: Path | None, times: int, is_cold: bool) -> dict[str, tuple[float, int]]:
+    meter = Meter(is_cold)
     for work in (dense, sparse):
         # A hypervisor may take back idle memory, and the page cache would pay for touching it again.
         np.ones(times * 640 << 20, np.uint8)
@@ -144,9 +160,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=3, help="runs per figure")
     parser.add_argument("--dir", type=Path, help="scratch directory, with 6 GB free")
+    parser.add_argument("--cold", action="store_true", help="read from the disk, not from the page cache")
     options = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        runs = [[fresh.submit(measure, options.dir, times).result() for times in (1, 10)] for _ in range(options.runs)]
+        runs = [
+            [fresh.submit(measure, options.dir, times, options.cold).result() for times in (1, 10)]
+            for _ in range(options.runs)
+        ]
     print("| work | time per element, 10x over 1x | memory at 1x | at 10x |\n| --- | ---: | ---: | ---: |")
     for name in runs[0][0]:
         ratio = statistics.median(large[name][0] / small[name][0] for small, large in runs)

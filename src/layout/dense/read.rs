@@ -26,7 +26,7 @@ const MOST_SHARE: u128 = 8 << 20;
 const BANDS_PER_LANE: u128 = 8;
 
 /// A round cannot be cancelled, so threads take no more bands after this long.
-const ROUND: Duration = Duration::from_millis(50);
+const ROUND: Duration = Duration::from_millis(100);
 
 pub(super) async fn read(layout: &Dense, source: &Source, stage: &Stage, out: Output<'_>) -> Result<()> {
     let bytes = most_tiles(&layout.grid, stage) * layout.tile_bytes() as u128;
