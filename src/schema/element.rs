@@ -15,6 +15,8 @@ compile_error!("elements are stored as they lie in memory, which must be little-
 pub trait Value: Copy + Debug + PartialEq + Send + Sync + Unpin + 'static + sealed::Value {}
 
 /// A Rust type that tensors store: `bool`, an integer, a float or a complex number.
+///
+/// Only the bounds that are listed here are promised, and not those of the private supertrait.
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
 pub trait Element: Value + Default + Into<Scalar> + sealed::Element {
     /// The run-time name of this type.
