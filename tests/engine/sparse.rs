@@ -200,3 +200,12 @@ async fn a_row_is_the_same_in_however_many_blocks_and_groups_it_lies() -> Result
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn rows_whose_offsets_agree_in_their_low_64_bits_stay_apart() -> Result<()> {
+    let tensor = SparseTensor::<u8>::create(Location::memory(), [1 << 40, 1 << 32]).await?;
+    let coords = [[0, 1], [0, 5], [1 << 32, 7], [1 << 33, 9]];
+    tensor.set_points(&coords, &[1; 4]).await?;
+    assert_eq!(tensor.to_coo().await?.iter().map(|(coord, _)| coord).collect::<Vec<_>>(), coords);
+    Ok(())
+}
