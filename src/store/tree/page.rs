@@ -1,7 +1,7 @@
 //! An index page, which is searched as it is stored.
 //!
 //! Its keys are a column of one width, and its entries are rows of one length. So a search decodes one entry and
-//! not the page, and the cache holds about 37 bytes for each block.
+//! not the page, and the cache holds about 40 bytes for each block.
 
 use std::{hint::select_unpredictable, ops::Range};
 
