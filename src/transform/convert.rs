@@ -8,7 +8,7 @@ use super::{Index, IndexArray};
 
 /// What an [`Index`] can be made of, alone or in an array: a primitive integer or `bool`.
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
-pub trait IndexValue: Value {}
+pub trait IndexValue: ToIndex {}
 
 /// A primitive integer that `i128` can hold.
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
@@ -18,7 +18,7 @@ pub trait IndexInteger: Integer {}
 #[expect(private_bounds, reason = "a private supertrait keeps its methods out of the API")]
 pub trait IndexSpan: Span {}
 
-trait Value: Copy {
+trait ToIndex: Copy {
     fn scalar(self) -> Index;
     fn array(entries: ArrayViewD<'_, Self>) -> Index;
 }
@@ -54,7 +54,7 @@ integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 usize);
 
 impl<T: IndexInteger> IndexValue for T {}
 
-impl<T: Integer> Value for T {
+impl<T: Integer> ToIndex for T {
     fn scalar(self) -> Index {
         Index::Integer(self.widen())
     }
@@ -66,7 +66,7 @@ impl<T: Integer> Value for T {
 
 impl IndexValue for bool {}
 
-impl Value for bool {
+impl ToIndex for bool {
     fn scalar(self) -> Index {
         Index::Mask(arr0(self).into_dyn())
     }

@@ -25,6 +25,9 @@ const MOST_SHARE: u128 = 8 << 20;
 /// Each thread has about this many bands to take, so that one which is late or slow holds up no other for long.
 const BANDS_PER_LANE: u128 = 8;
 
+/// How many tiles of a folder are found, and then read, at a time.
+const LOCAL_BATCH: usize = 256;
+
 /// A round cannot be cancelled, so threads take no more bands after this long.
 const ROUND: Duration = Duration::from_millis(100);
 
@@ -69,9 +72,9 @@ async fn read_band(
     reuse: Reuse,
 ) -> Result<()> {
     let plan = Plan::new(&layout.grid, stage, 0, &row_major_strides(&stage.shape));
-    let (tiles, batch) = (plan.tiles(), if source.store.is_remote() { 1 << 16 } else { 256 });
+    let (tiles, batch) = (plan.tiles(), if source.store.is_remote() { 1 << 16 } else { LOCAL_BATCH });
     let mut pace = Pace::default();
-    let most = tiles.min(256) as usize;
+    let most = tiles.min(LOCAL_BATCH as u64) as usize;
     let (mut entries, mut numbers, mut blank) =
         (Vec::with_capacity(most), Vec::with_capacity(most), Vec::new());
     for start in (0..tiles).step_by(batch) {

@@ -94,7 +94,7 @@ pub(crate) trait File: Send + Sync {
 }
 
 /// The process that made something, so that a forked child leaves it alone.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct Maker(u32);
 
 impl Maker {

@@ -109,18 +109,17 @@ impl Cursor {
             _ if is_scan && level == 0 => return store.fetch_page(entry, level).await,
             _ => return store.page(entry, level).await,
         };
-        let (mut siblings, at, count) =
-            (parent.entries(store)?, parent.rank(entry.first), store.pages_ahead());
+        let (at, count) = (parent.rank(entry.first), store.pages_ahead());
         let Some(expected) = &self.expected else {
             // A handle that has come here for a second page of a few is likely to want the rest.
-            if siblings.len() <= count
-                && siblings.iter().any(|other| store.cached_page(other, level).is_some())
-            {
-                siblings.remove(at);
-                return store.page_among(entry, level, siblings).await;
+            let mut few = if parent.len() <= count { parent.entries(store)? } else { Vec::new() };
+            if few.iter().any(|other| store.cached_page(other, level).is_some()) {
+                few.remove(at);
+                return store.page_among(entry, level, few).await;
             }
             return store.page(entry, level).await;
         };
+        let siblings = parent.entries(store)?;
         let before = siblings[..at].iter().rev().filter(|page| expected(page)).take(count);
         let after = siblings[at + 1..].iter().filter(|page| expected(page)).take(count);
         let others = before.chain(after).copied().collect();
