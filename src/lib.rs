@@ -97,21 +97,21 @@ pub use {destream, ndarray, serde_json, tc_error};
 struct Readme;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/reference/rust.md")]
 struct RustGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/reference/embedding.md")]
 struct EmbeddingGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/groups.md")]
+#[doc = include_str!("../docs/reference/groups.md")]
 struct GroupsGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/computing.md")]
+#[doc = include_str!("../docs/reference/computing.md")]
 struct ComputingGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/backups.md")]
+#[doc = include_str!("../docs/reference/backups.md")]
 struct BackupsGuide;

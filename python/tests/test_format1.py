@@ -1,4 +1,4 @@
-"""docs/format.md matches the frozen files: a reader that follows it finds what tests/format1/contents.rs put there."""
+"""docs/reference/format.md matches the frozen files: a reader that follows it finds what tests/format1/contents.rs put there."""
 
 import hashlib
 import json

@@ -1,7 +1,7 @@
 //! Import and export of the files that other tools read and write.
 //!
 //! Both directions stream within the memory budget, and their result appears whole or not at all. Readers are
-//! lenient about layout and exact about values. `docs/formats.md` gives the rules of each [`Format`].
+//! lenient about layout and exact about values. `docs/reference/import-export.md` gives the rules of each [`Format`].
 //!
 //! ```
 //! # use blocktensor::{Location, Scalar, formats};

@@ -107,7 +107,7 @@ impl Location {
 
     /// Adds settings for an object store, such as `endpoint`, `region` and `access_key_id`.
     ///
-    /// They override the environment. `docs/storage.md` lists them. An unknown key, or any option on a folder,
+    /// They override the environment. `docs/reference/storage.md` lists them. An unknown key, or any option on a folder,
     /// is an error when the location is used.
     #[must_use]
     pub fn with_storage_options<K: Into<String>, V: Into<String>>(

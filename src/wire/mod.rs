@@ -1,6 +1,6 @@
 //! Sends a tensor or a view as a stream of `(Coord, T)` elements, and receives one.
 //!
-//! A stream is one destream value, `[schema, [element, …], trailer]`, which `docs/streams.md` specifies. If the
+//! A stream is one destream value, `[schema, [element, …], trailer]`, which `docs/reference/streams.md` specifies. If the
 //! sender fails part-way, its error travels in place of the next element, and the receiver returns it. The
 //! receiver checks every coordinate, the count and the checksum before anything is committed.
 //!

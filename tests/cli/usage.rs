@@ -9,7 +9,7 @@ const COMMANDS: &str = "import export create copy info show plot get set resize 
 #[test]
 fn every_command_has_help_with_examples_and_is_in_the_manual() {
     let shell = Shell::new();
-    let manual = include_str!("../../docs/cli.md");
+    let manual = include_str!("../../docs/reference/cli.md");
     for command in COMMANDS.split(' ') {
         let help = shell.ok(&format!("{command} --help"));
         assert!(

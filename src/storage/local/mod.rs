@@ -1,6 +1,6 @@
 //! The backend for a folder of files, on any [`FileSystem`].
 //!
-//! This file only moves each call to a thread that may block. `docs/storage.md` describes the files.
+//! This file only moves each call to a thread that may block. `docs/reference/storage.md` describes the files.
 
 mod creation;
 mod deletion;

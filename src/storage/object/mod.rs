@@ -1,7 +1,7 @@
 //! The backend for a prefix in S3, Google Cloud Storage or Azure Blob Storage.
 //!
 //! A segment is one object. There are no locks or leases: the head moves by conditional put, and a grace period
-//! protects readers. `docs/storage.md` says what the service must guarantee.
+//! protects readers. `docs/reference/storage.md` says what the service must guarantee.
 
 mod azure;
 mod creation;
