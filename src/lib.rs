@@ -97,21 +97,29 @@ pub use {destream, ndarray, serde_json, tc_error};
 struct Readme;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/reference/rust.md")]
-struct RustGuide;
+#[doc = include_str!("../docs/guide/first-steps.md")]
+struct FirstStepsGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/reference/embedding.md")]
-struct EmbeddingGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/reference/groups.md")]
-struct GroupsGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/reference/computing.md")]
+#[doc = include_str!("../docs/guide/computing.md")]
 struct ComputingGuide;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/reference/backups.md")]
-struct BackupsGuide;
+#[doc = include_str!("../docs/guide/embedding.md")]
+struct EmbeddingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reference/rust.md")]
+struct RustReference;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reference/groups.md")]
+struct GroupsReference;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reference/hosting.md")]
+struct HostingReference;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reference/streams.md")]
+struct StreamsReference;

@@ -1,4 +1,4 @@
-//! A small database of tensors, served over HTTP. `docs/reference/embedding.md` walks through it.
+//! A small database of tensors, served over HTTP. `docs/guide/embedding.md` walks through it.
 //!
 //! ```sh
 //! cargo run --example host -- data [127.0.0.1:8080]

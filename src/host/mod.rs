@@ -1,6 +1,6 @@
 //! Lets a database that embeds this crate drive transactions with its own ids and commit protocol.
 //!
-//! A [`HostedTensor`] or a [`HostedGroup`] is one participant in the host's two-phase commit. `docs/reference/embedding.md` explains the
+//! A [`HostedTensor`] or a [`HostedGroup`] is one participant in the host's two-phase commit. `docs/reference/hosting.md` explains the
 //! protocol and recovery.
 //!
 //! ```

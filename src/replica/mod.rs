@@ -1,6 +1,6 @@
 //! Backups and replicas: [`sync`] a store to another place, [`diff`] two, [`repair`] one from another, or [`salvage`] one alone.
 //!
-//! They work on lone tensors and groups alike, in folders and object stores. `docs/reference/backups.md` is the guide.
+//! They work on lone tensors and groups alike, in folders and object stores. `docs/guide/backups.md` is the guide.
 //!
 //! ```
 //! use blocktensor::{DenseTensor, Location, replica};

@@ -76,7 +76,7 @@ async fn work(disk: &SimDisk, log: &mut Log) -> Result<()> {
     Ok(())
 }
 
-/// Resolves what is prepared by the host's log, as `docs/reference/embedding.md` says to.
+/// Resolves what is prepared by the host's log, as `docs/reference/hosting.md` says to.
 async fn recover(disk: &SimDisk, log: &mut Log) -> Result<Vec<Hosted>> {
     let tensors = attach(disk).await?;
     for (index, tensor) in tensors.iter().enumerate() {
