@@ -86,7 +86,7 @@ pub use sort::Duplicates;
 pub use storage::Location;
 pub use store::{Budget, Options, Stats};
 pub use tensor::{
-    AnyTensor, ContentHash, Coo, Csr, DenseTensor, Difference, Fingerprint, NewTensor, Part, Parts,
+    AnyTensor, ContentHash, Coo, CooIndex, Csr, DenseTensor, Difference, Fingerprint, NewTensor, Part, Parts,
     Selection, Snapshot, SparseTensor, Tensor, Transaction, View,
 };
 pub use transform::{ChunkGrid, Index, IndexArray, IndexInteger, IndexSpan, IndexValue, Transform};

@@ -75,7 +75,7 @@ def of_nonzeros(source: View | Graph, format: str) -> Any:
     import scipy.sparse
 
     _check_shape(source.shape)
-    coords, values = source.to_coo()
+    coords, values = source.to_coo(index_dtype=_index_type(source.shape, 0))
     coords = coords.astype(_index_type(source.shape, len(values)), copy=False)
     coo = scipy.sparse.coo_array((_widened(values), tuple(coords)), shape=source.shape)
     coo.has_canonical_format = True

@@ -7,7 +7,7 @@
 use std::{ffi::c_int, ops::DerefMut, ptr, slice};
 
 use blocktensor::{
-    Buffer, Complex, Coo, Csr, DType, Element, F8E4M3, F8E5M2, Scalar, bf16, f16, loader::DenseRows,
+    Buffer, Complex, Csr, DType, Element, F8E4M3, F8E5M2, Scalar, bf16, f16, loader::DenseRows,
     ndarray::ArrayViewD,
 };
 use numpy::{
@@ -63,17 +63,6 @@ pub fn scalar(py: Python<'_>, value: Scalar) -> PyResult<Object<'_>> {
         let scalar = PY_ARRAY_API.PyArray_Scalar(py, bytes.cast(), descriptor, ptr::null_mut());
         Bound::from_owned_ptr_or_err(py, scalar)
     }
-}
-
-/// Coordinates of shape `(ndim, nnz)`, and values. The coordinates are signed unless `shape` is too long for that.
-pub fn coo<'py>(py: Python<'py>, coo: Coo<Scalar>, shape: &[u64]) -> PyResult<(Object<'py>, Object<'py>)> {
-    let index_type =
-        if shape.iter().all(|&len| i64::try_from(len).is_ok()) { DType::I64 } else { DType::U64 };
-    let dtype = coo.dtype();
-    let rank = coo.columns().len();
-    let count = coo.len();
-    let (indices, values) = coo.into_buffers();
-    Ok((adopt(py, index_type, [rank, count], indices)?, adopt(py, dtype, [count], values)?))
 }
 
 /// The values, the indices and the offsets.

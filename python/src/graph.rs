@@ -7,7 +7,9 @@ use numpy::{PyArrayDescr, PyReadonlyArray1};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyTuple};
 
 use crate::{
-    Object, arrays, delegate, dtype,
+    Object, arrays,
+    coo::{self, IndexType},
+    delegate, dtype,
     error::OrRaise,
     index::{Key, Mode},
     run::{run, wait},
@@ -83,8 +85,10 @@ impl Graph {
     }
 
     /// Computes the nonzeros in row-major order: coordinates of shape `(ndim, nnz)`, and values.
-    fn to_coo<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
-        arrays::coo(py, evaluate(py, self.0.to_coo())?, self.0.shape().or_raise()?)
+    #[pyo3(signature = (*, index_dtype = None))]
+    fn to_coo<'py>(&self, py: Python<'py>, index_dtype: Option<&Object<'_>>) -> PyResult<coo::Arrays<'py>> {
+        let index_type = IndexType::new(index_dtype, self.0.shape().or_raise()?)?;
+        index_type.convert(py, evaluate(py, self.0.to_coo())?)
     }
 
     fn _read<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

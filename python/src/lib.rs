@@ -8,6 +8,7 @@ mod attributes;
 mod budget;
 mod chunks;
 mod command;
+mod coo;
 mod dtype;
 mod error;
 mod fork;

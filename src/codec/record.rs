@@ -63,7 +63,7 @@ impl<'a> Input<'a> {
         if self.0.is_empty() { Ok(()) } else { Err(malformed("bytes follow its end")) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> Result<u128> {
         if let [low @ ..0x80, ref rest @ ..] = *self.0 {
             self.0 = rest;
@@ -76,10 +76,14 @@ impl<'a> Input<'a> {
             return self.long_number();
         }
         self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
+        // Closing the gaps between digits of 7 bits leaves digits of 14, then of 28, and then the number.
         let digits = word & (ends ^ (ends - 1));
-        Ok((0..8).fold(0, |number, at| number | (digits >> at & 0x7f << (7 * at))).into())
+        let digits = digits & 0x007f_007f_007f_007f | (digits & 0x7f00_7f00_7f00_7f00) >> 1;
+        let digits = digits & 0x0000_3fff_0000_3fff | (digits & 0x3fff_0000_3fff_0000) >> 2;
+        Ok((digits & 0x0fff_ffff | digits >> 32 << 28).into())
     }
 
+    #[cold]
     fn long_number(&mut self) -> Result<u128> {
         let mut number = 0;
         for shift in (0..128).step_by(7) {

@@ -1,6 +1,6 @@
 //! Collects the nonzeros of a view into coordinate columns, on all cores when they are many.
 
-use super::{Coordinates, Nonzeros, Source, coordinates::Unfilled, nonzeros::Strategy};
+use super::{Coordinates, IndexWidth, Nonzeros, Source, coordinates::Unfilled, nonzeros::Strategy};
 use crate::{
     codec::{Elements, Position},
     error::Result,
@@ -90,7 +90,7 @@ impl Columns {
         source.blocks.store.visit(&entries, scan.reuse(), decode).await
     }
 
-    pub async fn finish(&mut self) -> Result<Coordinates> {
+    pub async fn finish(&mut self, index_width: IndexWidth) -> Result<Coordinates> {
         while !self.nonzeros.is_done() {
             self.step().await?;
             exec::yield_now().await;
@@ -99,7 +99,7 @@ impl Columns {
         let shape = view.shape();
         let width = source.layout.width();
         let count = self.pieces.iter().map(Piece::len).sum();
-        let mut coordinates = Coordinates::zeroed(shape.rank(), count, width)?;
+        let mut coordinates = Coordinates::zeroed(shape.rank(), count, index_width, width)?;
         let mut unfilled = coordinates.unfilled(shape.rank());
         let lanes =
             exec::lanes().min(source.blocks.store.profile().read_threads).min(count / LEAST_SHARE + 1);

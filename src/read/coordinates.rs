@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::Compressed;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::{Compressed, rows::row_end};
 use crate::{
     buffer::Buffer,
     codec::{Elements, Position},
@@ -13,62 +15,76 @@ use crate::{
 /// A row with fewer elements than this costs more to find than a division for each.
 const SHORT_ROW: u128 = 8;
 
+/// How many offsets are divided at a time.
+const DIVIDED_AT_ONCE: usize = 128;
+
+/// The bytes of an index. Whoever asks for narrow ones has checked that they hold the shape.
+#[derive(Clone, Copy)]
+pub(crate) enum IndexWidth {
+    Narrow = 4,
+    Wide = 8,
+}
+
 /// Finished columns.
 #[derive(Clone)]
 pub(crate) struct Coordinates {
     pub count: usize,
-    /// One run of `count` indices for each axis, as `u64`.
+    /// One run of `count` indices for each axis.
     pub indices: Buffer,
+    index_width: IndexWidth,
     pub values: Buffer,
 }
 
 impl Coordinates {
-    pub fn zeroed(rank: usize, count: usize, width: usize) -> Result<Self> {
+    pub fn zeroed(rank: usize, count: usize, index_width: IndexWidth, width: usize) -> Result<Self> {
         let column = |width: usize| {
             let buffer = count.checked_mul(width).and_then(Buffer::zeroed);
             buffer.ok_or_else(|| err!(LimitExceeded, "{count} nonzeros cannot fit in memory"))
         };
-        Ok(Self { count, indices: column(rank * size_of::<u64>())?, values: column(width)? })
+        Ok(Self { count, indices: column(rank * index_width as usize)?, index_width, values: column(width)? })
     }
 
-    /// The columns of ascending row-major offsets in `shape`.
+    /// The wide columns of ascending row-major offsets in `shape`.
     pub fn of(shape: &Shape, elements: &Elements) -> Result<Self> {
-        let mut columns = Self::zeroed(shape.rank(), elements.len(), elements.width)?;
+        let mut columns = Self::zeroed(shape.rank(), elements.len(), IndexWidth::Wide, elements.width)?;
         columns.unfilled(shape.rank()).fill(shape, elements, Position(0));
         Ok(columns)
     }
 
     /// The columns of a matrix. Its values are not copied.
-    pub fn of_compressed(matrix: Compressed) -> Result<Self> {
-        let indices: &[u32] = bytemuck::cast_slice(&matrix.indices);
-        let mut found = Self { values: matrix.values, ..Self::zeroed(2, indices.len(), 0)? };
-        let (rows, columns) =
-            bytemuck::cast_slice_mut::<u8, u64>(&mut found.indices).split_at_mut(indices.len());
-        for (row, ends) in (0..).zip(bytemuck::cast_slice::<u8, u64>(&matrix.offsets).windows(2)) {
-            rows[ends[0] as usize..ends[1] as usize].fill(row);
+    pub fn of_compressed(matrix: Compressed, index_width: IndexWidth) -> Result<Self> {
+        let offsets = cast_slice(&matrix.offsets);
+        let columns: &[u32] = cast_slice(&matrix.indices);
+        let mut found = Self { values: matrix.values, ..Self::zeroed(2, columns.len(), index_width, 0)? };
+        match index_width {
+            IndexWidth::Narrow => expand::<u32>(offsets, columns, cast_slice_mut(&mut found.indices)),
+            IndexWidth::Wide => expand::<u64>(offsets, columns, cast_slice_mut(&mut found.indices)),
         }
-        columns.iter_mut().zip(indices).for_each(|(column, &index)| *column = index.into());
         Ok(found)
     }
 
     pub(super) fn unfilled(&mut self, rank: usize) -> Unfilled<'_> {
-        let mut rest: &mut [u64] = bytemuck::cast_slice_mut(&mut self.indices);
-        let columns = (0..rank).map(|_| rest.split_off_mut(..self.count).unwrap_or_default()).collect();
-        Unfilled { columns, values: &mut self.values }
+        let column_len = self.count * self.index_width as usize;
+        let mut rest: &mut [u8] = &mut self.indices;
+        let columns = (0..rank).map(|_| rest.split_off_mut(..column_len).unwrap_or_default()).collect();
+        Unfilled { columns, index_width: self.index_width, values: &mut self.values }
     }
 }
 
 /// The part of the columns that has yet to be filled.
 pub(super) struct Unfilled<'a> {
-    columns: Dims<&'a mut [u64]>,
+    columns: Dims<&'a mut [u8]>,
+    index_width: IndexWidth,
     values: &'a mut [u8],
 }
 
 impl<'a> Unfilled<'a> {
     pub fn split_off(&mut self, count: usize, width: usize) -> Self {
-        let front = |column: &mut &'a mut [u64]| column.split_off_mut(..count).unwrap_or_default();
-        let columns = self.columns.iter_mut().map(front).collect();
-        Self { columns, values: self.values.split_off_mut(..count * width).unwrap_or_default() }
+        let index_width = self.index_width;
+        let front = |bytes: &mut &'a mut [u8], len: usize| bytes.split_off_mut(..len).unwrap_or_default();
+        let columns =
+            self.columns.iter_mut().map(|column| front(column, count * index_width as usize)).collect();
+        Self { columns, index_width, values: front(&mut self.values, count * width) }
     }
 
     /// Fills the next rows from ascending positions in a view of `shape` that starts at `origin`.
@@ -78,34 +94,89 @@ impl<'a> Unfilled<'a> {
 
     /// Like [`Self::fill`], from a part of the elements.
     pub fn fill_from(&mut self, shape: &Shape, elements: &Elements, part: Range<usize>, origin: Position) {
-        let Unfilled { mut columns, values } = self.split_off(part.len(), elements.width);
+        if part.is_empty() {
+            return;
+        }
+        let Unfilled { mut columns, index_width, values } = self.split_off(part.len(), elements.width);
         values.copy_from_slice(elements.values_of(part.clone()));
         let positions = &elements.positions[part];
-        let Some(&row_len) = shape.last() else { return };
-        let (Some(&first), Some(&last)) = (positions.first(), positions.last()) else { return };
-        let has_short_rows = last - first > u128::from(row_len) * positions.len() as u128 / SHORT_ROW;
-        if has_short_rows && last - origin <= u64::MAX.into() {
-            unravel_by_axis(shape, positions, origin, &mut columns);
-        } else {
-            unravel_by_row(shape, positions, origin, &mut columns);
+        match index_width {
+            IndexWidth::Narrow => unravel::<u32>(shape, positions, origin, &mut columns),
+            IndexWidth::Wide => unravel::<u64>(shape, positions, origin, &mut columns),
         }
+    }
+}
+
+/// An index as it is stored in a column.
+trait Stored: Pod {
+    fn of(index: u64) -> Self;
+}
+
+impl Stored for u32 {
+    fn of(index: u64) -> Self {
+        index as Self
+    }
+}
+
+impl Stored for u64 {
+    fn of(index: u64) -> Self {
+        index
+    }
+}
+
+/// Fills both columns of coordinates from a matrix's compressed rows.
+fn expand<I: Stored>(offsets: &[u64], columns: &[u32], out: &mut [I]) {
+    let (row_slots, column_slots) = out.split_at_mut(columns.len());
+    for (row, ends) in (0..).zip(offsets.windows(2)) {
+        row_slots[ends[0] as usize..ends[1] as usize].fill(I::of(row));
+    }
+    column_slots.iter_mut().zip(columns).for_each(|(slot, &column)| *slot = I::of(column.into()));
+}
+
+fn unravel<I: Stored>(shape: &Shape, positions: &[Position], origin: Position, columns: &mut [&mut [u8]]) {
+    let (Some(&row_len), Some(&last)) = (shape.last(), positions.last()) else { return };
+    let mut columns: Dims<&mut [I]> = columns.iter_mut().map(|column| cast_slice_mut(column)).collect();
+    let has_short_rows = last - positions[0] > u128::from(row_len) * positions.len() as u128 / SHORT_ROW;
+    if has_short_rows && last - origin <= u64::MAX.into() {
+        unravel_by_axis(shape, positions, origin, &mut columns);
+    } else {
+        unravel_by_row(shape, positions, origin, &mut columns);
     }
 }
 
 /// Divides for each element, with no branch to mispredict. The offsets fit in 64 bits.
-fn unravel_by_axis(shape: &Shape, positions: &[Position], origin: Position, columns: &mut [&mut [u64]]) {
+fn unravel_by_axis<I: Stored>(
+    shape: &Shape,
+    positions: &[Position],
+    origin: Position,
+    columns: &mut [&mut [I]],
+) {
     let Some((first, rest)) = columns.split_first_mut() else { return };
-    first.iter_mut().zip(positions).for_each(|(offset, &position)| *offset = (position - origin) as u64);
-    for (column, len) in rest.iter_mut().zip(&shape[1..]).rev().map(|(column, &len)| (column, len.max(1))) {
-        for (offset, index) in first.iter_mut().zip(column.iter_mut()) {
-            *index = *offset % len;
-            *offset /= len;
+    let mut offsets = [0; DIVIDED_AT_ONCE];
+    for (start, positions) in (0..).step_by(DIVIDED_AT_ONCE).zip(positions.chunks(DIVIDED_AT_ONCE)) {
+        let offsets = &mut offsets[..positions.len()];
+        offsets
+            .iter_mut()
+            .zip(positions)
+            .for_each(|(offset, &position)| *offset = (position - origin) as u64);
+        for (column, &len) in rest.iter_mut().zip(&shape[1..]).rev() {
+            let len = len.max(1);
+            for (offset, slot) in offsets.iter_mut().zip(&mut column[start..]) {
+                *slot = I::of(*offset % len);
+                *offset /= len;
+            }
         }
+        first[start..].iter_mut().zip(offsets).for_each(|(slot, offset)| *slot = I::of(*offset));
     }
 }
 
 /// Divides for the first element of each row alone.
-fn unravel_by_row(shape: &Shape, positions: &[Position], origin: Position, columns: &mut [&mut [u64]]) {
+fn unravel_by_row<I: Stored>(
+    shape: &Shape,
+    positions: &[Position],
+    origin: Position,
+    columns: &mut [&mut [I]],
+) {
     let Some((last, leading)) = columns.split_last_mut() else { return };
     let row_len = shape[leading.len()];
     let mut coord: Dims = Dims::from_elem(0, shape.rank());
@@ -113,16 +184,11 @@ fn unravel_by_row(shape: &Shape, positions: &[Position], origin: Position, colum
     while let Some(&position) = positions.get(start) {
         shape.unravel(position - origin, &mut coord);
         let row = position - u128::from(coord[leading.len()]);
-        let row_end = row + u128::from(row_len);
-        let mut end = start;
-        for (slot, &position) in last[start..].iter_mut().zip(&positions[start..]) {
-            if position >= row_end {
-                break;
-            }
-            *slot = (position - row) as u64;
-            end += 1;
+        let end = row_end(positions, start, row + u128::from(row_len));
+        for (slot, &position) in last[start..end].iter_mut().zip(&positions[start..end]) {
+            *slot = I::of((position - row) as u64);
         }
-        leading.iter_mut().zip(&coord).for_each(|(column, &index)| column[start..end].fill(index));
+        leading.iter_mut().zip(&coord).for_each(|(column, &index)| column[start..end].fill(I::of(index)));
         start = end;
     }
 }

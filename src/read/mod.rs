@@ -23,7 +23,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub(crate) use changes::{Changes, KeyFilter};
 pub(crate) use columns::Columns;
-pub(crate) use coordinates::Coordinates;
+pub(crate) use coordinates::{Coordinates, IndexWidth};
 pub(crate) use entries::Entries;
 pub(crate) use matrix::Compressed;
 pub(crate) use nonzeros::Nonzeros;
@@ -59,7 +59,12 @@ pub(crate) trait ReadLayout: Layout {
     }
 
     /// The nonzeros of a view, if they can be found without the planning of a [`Scan`].
-    async fn short_run(&self, _blocks: &Blocks, _view: &Transform) -> Result<Option<Coordinates>> {
+    async fn short_run(
+        &self,
+        _blocks: &Blocks,
+        _view: &Transform,
+        _index_width: IndexWidth,
+    ) -> Result<Option<Coordinates>> {
         Ok(None)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use smallvec::SmallVec;
 
-use super::{Blocks, Compressed, Coordinates, Output, ReadLayout, Scan, matrix};
+use super::{Blocks, Compressed, Coordinates, IndexWidth, Output, ReadLayout, Scan, matrix};
 use crate::{
     codec::{Elements, Position},
     error::Result,
@@ -72,7 +72,12 @@ impl ReadLayout for Sparse {
     }
 
     /// A row, or any other run of positions, that lies in a block or two.
-    async fn short_run(&self, blocks: &Blocks, view: &Transform) -> Result<Option<Coordinates>> {
+    async fn short_run(
+        &self,
+        blocks: &Blocks,
+        view: &Transform,
+        index_width: IndexWidth,
+    ) -> Result<Option<Coordinates>> {
         let store = &blocks.store;
         let mut room = store.profile().unplanned_elements;
         let Some(run) = view.run().filter(|_| room > 0) else { return Ok(None) };
@@ -103,7 +108,7 @@ impl ReadLayout for Sparse {
         }
         let shape = view.shape();
         let count = pieces.iter().map(|(inside, _)| inside.len()).sum();
-        let mut coordinates = Coordinates::zeroed(shape.rank(), count, self.width())?;
+        let mut coordinates = Coordinates::zeroed(shape.rank(), count, index_width, self.width())?;
         let mut unfilled = coordinates.unfilled(shape.rank());
         for (inside, elements) in &pieces {
             unfilled.fill_from(shape, elements, inside.clone(), run.start);

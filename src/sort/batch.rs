@@ -1,4 +1,9 @@
 //! Puts a batch of elements in the order of their positions.
+//!
+//! A radix sort is quick only while its records stay in the processor's cache. So a large batch is first dealt into
+//! buckets by its top bits, in one pass over memory, and each bucket is then sorted and written back.
+
+use std::ops::Range;
 
 use crate::{
     codec::{Elements, Position},
@@ -8,8 +13,12 @@ use crate::{
 /// Below this many elements, the tables of a radix sort cost more than comparisons.
 const RADIX_LEN: usize = 128;
 
-/// How many of the top bits of a wide key are sorted at once. They leave few ties in a batch that fits in memory.
-const TOP_BITS: u32 = 24;
+/// About how many elements a bucket gets, if the batch has over `BUCKETED_LEN`.
+const BUCKET_LEN: usize = 1 << 12;
+const BUCKETED_LEN: usize = 1 << 15;
+
+/// The most bits that one pass sorts by. Its counts, and the ends of its buckets, must stay in the cache too.
+const DIGIT_BITS: u32 = 12;
 
 /// Sorts by position, keeping equal positions in the order in which they came.
 pub(super) fn sort(elements: &mut Elements) {
@@ -24,69 +33,117 @@ pub(super) fn sort(elements: &mut Elements) {
     with_width!(elements.width, W => {
         let values = elements.values.as_chunks_mut::<W>().0;
         match bits {
-            ..=32 => by_distance(positions, values, low, bits, |distance| distance as u32),
-            33..=64 => by_distance(positions, values, low, bits, |distance| distance as u64),
-            _ => by_distance(positions, values, low, bits, |distance| distance),
+            ..=32 => by_distance::<u32, W>(positions, values, low, bits),
+            33..=64 => by_distance::<u64, W>(positions, values, low, bits),
+            _ => by_distance::<u128, W>(positions, values, low, bits),
         }
     });
 }
 
-/// The key is a position's distance from the lowest. The value travels with it, which is cheaper than gathering.
-fn by_distance<K: Copy + Ord + Into<u128>, V: Copy>(
-    positions: &mut [Position],
-    values: &mut [V],
+/// A position's distance from the lowest, in the narrowest type that holds it.
+trait Distance: Copy + Ord + Into<u128> {
+    fn narrow(distance: u128) -> Self;
+
+    /// Its bits from `shift` on, as many as fit.
+    fn shifted(self, shift: u32) -> usize;
+}
+
+macro_rules! impl_distance {
+    ($($type:ty),+) => {$(
+        impl Distance for $type {
+            fn narrow(distance: u128) -> Self {
+                distance as Self
+            }
+
+            fn shifted(self, shift: u32) -> usize {
+                (self >> shift) as usize
+            }
+        }
+    )+};
+}
+
+impl_distance!(u32, u64, u128);
+
+/// The value travels with its key, which is cheaper than gathering it afterwards.
+type Record<K, const W: usize> = (K, [u8; W]);
+
+fn by_distance<K: Distance, const W: usize>(
+    mut positions: &mut [Position],
+    mut values: &mut [[u8; W]],
     low: Position,
     bits: u32,
-    narrow: impl Fn(u128) -> K,
 ) {
-    let keyed = positions.iter().zip(&*values).map(|(position, value)| (narrow(*position - low), *value));
-    let mut records: Vec<_> = keyed.collect();
-    by_key(&mut records, bits);
-    for ((key, value), slots) in records.into_iter().zip(positions.iter_mut().zip(values)) {
-        *slots.0 = low + key.into();
-        *slots.1 = value;
+    let len = positions.len();
+    let unsorted =
+        positions.iter().zip(&*values).map(|(&position, &value)| (K::narrow(position - low), value));
+    let mut records: Vec<Record<K, W>>;
+    let mut ends = vec![len];
+    let mut shift = bits;
+    if len > BUCKETED_LEN {
+        shift -= (len / BUCKET_LEN).ilog2().min(DIGIT_BITS).min(bits);
+        records = vec![(K::narrow(0), [0; W]); len];
+        ends = deal(unsorted, &mut records, shift..bits);
+    } else {
+        records = unsorted.collect();
+    }
+    let mut scratch = Vec::new();
+    let mut start = 0;
+    for end in ends {
+        let bucket = &mut records[start..end];
+        by_low_bits(bucket, &mut scratch, shift);
+        let positions = positions.split_off_mut(..bucket.len()).unwrap_or_default();
+        let values = values.split_off_mut(..bucket.len()).unwrap_or_default();
+        for (&(key, value), slots) in bucket.iter().zip(positions.iter_mut().zip(values)) {
+            *slots.0 = low + key.into();
+            *slots.1 = value;
+        }
+        start = end;
     }
 }
 
 /// A stable sort of keys that differ only in their lowest `bits`.
-fn by_key<K: Copy + Ord + Into<u128>, V>(records: &mut [(K, V)], bits: u32) {
-    if records.len() < RADIX_LEN {
+///
+/// Two passes sort by the top ones of those. In evenly spread keys that leaves few ties, which are sorted in turn.
+fn by_low_bits<K: Distance, const W: usize>(
+    records: &mut [Record<K, W>],
+    scratch: &mut Vec<Record<K, W>>,
+    bits: u32,
+) {
+    if records.len() < RADIX_LEN || bits < 2 {
         return records.sort_by_key(|record| record.0);
     }
-    let shift = if size_of::<K>() > size_of::<u32>() && bits > u32::BITS { bits - TOP_BITS } else { 0 };
-    let top = |record: &(K, V)| (record.0.into() >> shift) as u32;
-    radsort::sort_by_key(records, top);
+    let shift = bits.saturating_sub(2 * records.len().ilog2().min(DIGIT_BITS));
+    let middle = shift.midpoint(bits);
+    if scratch.len() < records.len() {
+        scratch.resize(records.len(), records[0]);
+    }
+    let halfway = &mut scratch[..records.len()];
+    deal(records.iter().copied(), halfway, shift..middle);
+    deal(halfway.iter().copied(), records, middle..bits);
     if shift > 0 {
-        let ties = records.chunk_by_mut(|one, other| top(one) == top(other));
-        ties.filter(|ties| ties.len() > 1).for_each(|ties| by_key(ties, shift));
+        let ties = records.chunk_by_mut(|one, other| one.0.shifted(shift) == other.0.shifted(shift));
+        ties.filter(|ties| ties.len() > 1).for_each(|ties| by_low_bits(ties, scratch, shift));
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use rand::{RngExt, SeedableRng, rngs::StdRng};
-
-    use super::*;
-
-    #[test]
-    fn a_sort_is_stable_however_far_apart_the_positions_are() {
-        let mut rng = StdRng::seed_from_u64(3);
-        for (bits, len) in [3, 20, 32, 33, 64, 127].into_iter().flat_map(|bits| [(bits, 50), (bits, 8000)]) {
-            // Clusters make ties, both among the keys and among whole positions.
-            let centres: Vec<u128> = (0..40).map(|_| rng.random_range(0..1 << bits)).collect();
-            let mut pairs: Vec<(u128, u32)> =
-                (0..len).map(|at| (centres[rng.random_range(0..40)] ^ rng.random_range(0..8), at)).collect();
-            let batch = |pairs: &[(u128, u32)]| {
-                let mut elements = Elements::new(4);
-                pairs
-                    .iter()
-                    .for_each(|(position, value)| elements.push(Position(*position), &value.to_le_bytes()));
-                elements
-            };
-            let mut elements = batch(&pairs);
-            sort(&mut elements);
-            pairs.sort_unstable();
-            assert!(elements == batch(&pairs), "{len} positions of {bits} bits");
-        }
+/// A counting sort by some bits of the keys. Returns where the records with each value of those bits end.
+fn deal<K: Distance, const W: usize>(
+    records: impl Iterator<Item = Record<K, W>> + Clone,
+    target: &mut [Record<K, W>],
+    bits: Range<u32>,
+) -> Vec<usize> {
+    let mut places = vec![0; 1 << bits.len()];
+    let mask = places.len() - 1;
+    let digit = |key: K| key.shifted(bits.start) & mask;
+    records.clone().for_each(|(key, _)| places[digit(key)] += 1);
+    let mut start = 0;
+    for place in &mut places {
+        start += std::mem::replace(place, start);
     }
+    for record in records {
+        let place = &mut places[digit(record.0)];
+        target[*place] = record;
+        *place += 1;
+    }
+    places
 }

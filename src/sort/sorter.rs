@@ -1,6 +1,6 @@
 //! Takes elements in any order, and gives them back sorted.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{Merge, Repeats, Runs, chunk::Chunk, merger::Merger};
 use crate::{
@@ -10,6 +10,9 @@ use crate::{
     schema::DType,
     store::Store,
 };
+
+/// Appends a range of some input to a buffer.
+type Fill<'a> = dyn Fn(Range<usize>, &mut Elements) -> Result<()> + Sync + 'a;
 
 /// Fills one buffer for each core, then sorts and packs them all at once. Use it on a worker.
 pub(crate) struct Sorter {
@@ -58,15 +61,39 @@ impl Sorter {
         if self.current == self.buffers.len() { self.make_runs().await } else { Ok(()) }
     }
 
+    /// Whether [`Self::push_shared`] is quicker for so many elements than filling the buffers one by one.
+    pub fn can_share(&self, count: usize) -> bool {
+        count > self.capacity && exec::lanes() > 1
+    }
+
+    /// Takes `count` elements, of which each core has `fill` append a range to its own buffer.
+    pub async fn push_shared(&mut self, count: usize, fill: &Fill<'_>) -> Result<()> {
+        self.make_runs().await?;
+        let lanes = self.buffers.len();
+        let share = count.div_ceil(count.div_ceil(self.capacity * lanes) * lanes);
+        let shares: Vec<_> = (0..count).step_by(share).map(|start| start..count.min(start + share)).collect();
+        for round in shares.chunks(lanes) {
+            self.fill_and_make_runs(round, fill).await?;
+        }
+        Ok(())
+    }
+
     async fn make_runs(&mut self) -> Result<()> {
+        let filled = self.buffers.iter().rposition(|buffer| !buffer.is_empty()).map_or(0, |last| last + 1);
+        self.fill_and_make_runs(&vec![0..0; filled], &|_, _| Ok(())).await
+    }
+
+    /// Makes a run of each of the first buffers, once a range has been added to it.
+    async fn fill_and_make_runs(&mut self, ranges: &[Range<usize>], fill: &Fill<'_>) -> Result<()> {
         let runs = &self.runs;
-        let sort = async |buffer: &mut Elements| {
+        let sort = async |(buffer, range): (&mut Elements, Range<usize>)| {
+            fill(range, buffer)?;
             runs.repeats.sort(buffer)?;
             let chunks = Chunk::pack(runs.dtype, buffer);
             buffer.clear();
             Ok(chunks)
         };
-        let jobs = self.buffers.iter_mut().filter(|buffer| !buffer.is_empty()).map(sort).collect();
+        let jobs = self.buffers.iter_mut().zip(ranges.iter().cloned()).map(sort).collect();
         for chunks in exec::parallel(jobs).await? {
             self.runs.push_chunks(chunks).await?;
         }

@@ -18,6 +18,8 @@ pub(crate) struct Profile {
     pub buffers_segments: bool,
     /// An append of more bytes than this pins the end of the tensor, rather than risk writing them again.
     pub large_append: usize,
+    /// How many neighbouring rows of tiles are interleaved as they are written, so that one read serves them all.
+    pub grouped_tile_rows: u64,
     /// The fewest edits whose blocks a commit looks for at a time.
     pub edit_batch: usize,
 
@@ -93,6 +95,7 @@ impl Profile {
         append_alignment: Some(4096),
         buffers_segments: false,
         large_append: 4 << 20,
+        grouped_tile_rows: 1,
         edit_batch: 1,
 
         merge_gap: 4 << 10,
@@ -136,6 +139,7 @@ impl Profile {
             segment_len: 16 << 20,
             append_alignment: None,
             buffers_segments: true,
+            grouped_tile_rows: 4,
             edit_batch: 1 << 18,
 
             merge_gap: 256 << 10,

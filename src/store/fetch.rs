@@ -12,7 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{
-    StreamExt,
+    FutureExt, StreamExt,
     stream::{self, FuturesUnordered},
 };
 
@@ -20,7 +20,7 @@ use super::{Entry, Part, Pointer, Store};
 use crate::{
     codec::{Record, checksum},
     error::{Error, ErrorKind, Result, ensure, err},
-    exec::Pace,
+    exec::{self, Pace},
     storage::SegmentId,
 };
 
@@ -246,11 +246,29 @@ impl Store {
         }
     }
 
+    /// Reads, checks and decodes one thing, and has `parse` make something of its bytes where they lie.
+    pub(super) async fn fetch_with<T: Send>(
+        &self,
+        part: Part,
+        pointer: &Pointer,
+        mut parse: impl FnMut(&[u8]) -> Result<T> + Send,
+    ) -> Result<T> {
+        let mut parsed = None;
+        let deliver = |fetched: Fetched<'_>| {
+            for (_, stored) in fetched {
+                let bytes = stored.and_then(|stored| pointer.codec.decode(stored));
+                parsed = Some(parse(&bytes.map_err(|error| self.locate(error, part, pointer))?)?);
+            }
+            Ok::<(), Error>(())
+        };
+        // Boxed, since the compiler limits how deeply futures nest, and this is at the bottom of most.
+        self.fetch_each(&mut [Request { index: 0, pointer }], deliver).boxed().await?;
+        parsed.ok_or_else(exec::abandoned)
+    }
+
     /// Reads, checks and decodes one thing.
     pub async fn fetch(&self, part: Part, pointer: &Pointer) -> Result<Vec<u8>> {
-        // Boxed, since the compiler limits how deeply futures nest, and this is at the bottom of most.
-        let stored = Box::pin(self.fetch_stored(&[(part, *pointer)])).await.swap_remove(0)?;
-        self.decode(part, pointer, stored)
+        self.fetch_with(part, pointer, |bytes| Ok(bytes.to_vec())).await
     }
 
     /// Reads a stored structure.

@@ -26,7 +26,8 @@ impl Store {
 
     /// Reads an index page, past the cache.
     pub(super) async fn fetch_page(&self, entry: &Entry, level: u8) -> Result<Arc<Page>> {
-        self.parse_page(entry, level, &self.fetch(Part::Page(entry.first), &entry.pointer).await?)
+        self.fetch_with(Part::Page(entry.first), &entry.pointer, |bytes| self.parse_page(entry, level, bytes))
+            .await
     }
 
     pub(super) fn parse_page(&self, entry: &Entry, level: u8, bytes: &[u8]) -> Result<Arc<Page>> {

@@ -20,7 +20,7 @@ mod writes;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
-pub use coo::Coo;
+pub use coo::{Coo, CooIndex};
 pub use create::NewTensor;
 pub use csr::Csr;
 #[cfg(feature = "formats")]

@@ -3,13 +3,13 @@
 use ndarray::{Array1, ArrayD, IxDyn};
 use tracing::Instrument;
 
-use super::Coo;
+use super::{Coo, CooIndex};
 use crate::{
     codec::{Elements, Position},
     error::{Result, ensure, err},
     exec::{self, Pace},
     layout::Mask,
-    read::{Columns, Coordinates, Nonzeros, Output, Source},
+    read::{Columns, Coordinates, IndexWidth, Nonzeros, Output, Source},
     schema::{Dims, Element, Value},
     transform::Transform,
 };
@@ -113,41 +113,42 @@ pub(super) async fn array<T: Element>(source: Source, view: Transform) -> Result
     }
 }
 
-pub(super) async fn coo<T: Value>(source: Source, view: Transform) -> Result<Coo<T>> {
+pub(super) async fn coo<T: Value, I: CooIndex>(source: Source, view: Transform) -> Result<Coo<T, I>> {
+    let index_width = if size_of::<I>() == size_of::<u32>() { IndexWidth::Narrow } else { IndexWidth::Wide };
     let dtype = source.layout.dtype();
     let rank = view.shape().rank();
-    let arrays = match source.layout.short_run(&source.blocks, &view).await? {
+    let arrays = match source.layout.short_run(&source.blocks, &view, index_width).await? {
         Some(arrays) => arrays,
         // Boxed, so that the future of a row stays small.
-        None => Box::pin(scanned(source, view)).await?,
+        None => Box::pin(scanned(source, view, index_width)).await?,
     };
     Ok(Coo::of(dtype, rank, arrays))
 }
 
-async fn scanned(source: Source, view: Transform) -> Result<Coordinates> {
+async fn scanned(source: Source, view: Transform, index_width: IndexWidth) -> Result<Coordinates> {
     if !source.prefers_compressed(&view) {
-        return in_columns(source, view).await;
+        return in_columns(source, view, index_width).await;
     }
     source
         .readers()
         .run(async move {
             match source.layout.compressed(&source.blocks, &view).await? {
-                Some(matrix) => Coordinates::of_compressed(matrix),
-                None => in_columns(source, view).await,
+                Some(matrix) => Coordinates::of_compressed(matrix, index_width),
+                None => in_columns(source, view, index_width).await,
             }
         })
         .await
 }
 
-async fn in_columns(source: Source, view: Transform) -> Result<Coordinates> {
+async fn in_columns(source: Source, view: Transform, index_width: IndexWidth) -> Result<Coordinates> {
     let readers = source.readers();
     let mut columns = Columns::new(Nonzeros::new(source, &view)?);
     columns.start().await?;
     if columns.is_found() {
-        return columns.finish().await;
+        return columns.finish(index_width).await;
     }
     let span = tracing::trace_span!("to_coo", shape = %view.shape());
-    readers.run(async move { columns.finish().await }.instrument(span)).await
+    readers.run(async move { columns.finish(index_width).await }.instrument(span)).await
 }
 
 /// The nonzeros of a view, by their row-major offsets in it.

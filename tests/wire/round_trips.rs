@@ -102,8 +102,13 @@ async fn the_bytes_are_those_of_the_specification_and_of_its_worked_example() {
     let forged = Forged { elements: vec![(vec![1, 2], 1.5)], ..Forged::new(&[2, 3], Some(0), &[]) };
     assert_eq!(sent, forged.bytes().await);
 
-    let example =
-        include_str!("../../docs/reference/streams.md").split("```hex").nth(1).unwrap().split("```").next().unwrap();
+    let example = include_str!("../../docs/reference/streams.md")
+        .split("```hex")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let words = example.lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
     assert_eq!(hex(&sent), words.collect::<String>());
 

@@ -14,6 +14,7 @@ use crate::{
     arrays::borrow,
     attributes,
     chunks::ChunkGrid,
+    coo::{self, IndexType},
     delegate,
     dtype::{self, with_element},
     error::OrRaise,
@@ -88,11 +89,16 @@ impl Transaction {
     }
 
     /// Reads the nonzeros that a view of the same tensor selects; by default, all of them.
-    #[pyo3(signature = (view = None))]
-    fn to_coo<'py>(&self, py: Python<'py>, view: Option<&View>) -> PyResult<(Object<'py>, Object<'py>)> {
+    #[pyo3(signature = (view = None, *, index_dtype = None))]
+    fn to_coo<'py>(
+        &self,
+        py: Python<'py>,
+        view: Option<&View>,
+        index_dtype: Option<&Object<'_>>,
+    ) -> PyResult<coo::Arrays<'py>> {
         let selection = self.selection_or_all(py, view)?;
-        let coo = wait(py, self.writer(py)?.to_coo(&selection))?;
-        arrays::coo(py, coo.or_raise_reading()?, selection.shape())
+        let index_type = IndexType::new(index_dtype, selection.shape())?;
+        index_type.convert(py, wait(py, self.writer(py)?.to_coo(&selection))?.or_raise_reading()?)
     }
 
     /// Assigns to the elements that a view of the same tensor selects.

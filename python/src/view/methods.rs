@@ -15,6 +15,7 @@ use super::{Selected, View, operators, read};
 use crate::{
     Object, arrays, attributes,
     chunks::ChunkGrid,
+    coo::{self, IndexType},
     delegate, dtype,
     error::OrRaise,
     graph::Graph,
@@ -235,17 +236,21 @@ impl View {
     }
 
     /// Reads the nonzeros in row-major order: coordinates of shape `(ndim, nnz)`, and values.
-    fn to_coo<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
+    ///
+    /// `index_dtype` is the type of the coordinates. The default is int64; int32 takes half the memory, and less time.
+    #[pyo3(signature = (*, index_dtype = None))]
+    fn to_coo<'py>(&self, py: Python<'py>, index_dtype: Option<&Object<'_>>) -> PyResult<coo::Arrays<'py>> {
         let view = self.selected(py)?;
-        arrays::coo(py, wait(py, view.to_coo())?.or_raise_reading()?, view.shape())
+        IndexType::new(index_dtype, view.shape())?.read(py, &view)
     }
 
     /// Like `to_coo`, from one version, in batches of bounded size.
-    fn coo_batches(&self, py: Python<'_>) -> PyResult<Items> {
+    #[pyo3(signature = (*, index_dtype = None))]
+    fn coo_batches(&self, py: Python<'_>, index_dtype: Option<&Object<'_>>) -> PyResult<Items> {
         let view = self.selected(py)?;
-        let shape = view.shape().clone();
+        let index_type = IndexType::new(index_dtype, view.shape())?;
         Ok(Items::of_stream(view.coo_batches(), move |py, coo| {
-            arrays::coo(py, coo, &shape)?.into_bound_py_any(py)
+            index_type.convert(py, coo)?.into_bound_py_any(py)
         }))
     }
 

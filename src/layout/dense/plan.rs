@@ -100,6 +100,20 @@ impl<'a> Plan<'a> {
         self.factors.iter().map(|factor| self.cells(factor)).product()
     }
 
+    /// The number of the tile that comes at `place` if rows of tiles are interleaved, `group` of them at a time.
+    ///
+    /// Groups stay within one layer across the first axis, so a scan reads no tile that it does not want.
+    pub fn grouped(&self, place: u64, group: u64) -> u64 {
+        let [_, .., rows, row] = &self.factors[..] else { return place };
+        let row_len = self.cells(row);
+        let row_count = self.cells(rows);
+        let in_layer = place % (row_count * row_len);
+        let first_row = in_layer / row_len / group * group;
+        let in_group = in_layer - first_row * row_len;
+        let height = group.min(row_count - first_row);
+        place - in_group + in_group % height * row_len + in_group / height
+    }
+
     fn cells(&self, factor: &Factor) -> u64 {
         match factor {
             Factor::Line(line) => line.cells,

@@ -10,9 +10,8 @@ use crate::{
     schema::Dims,
 };
 
-/// Rows of fewer bytes than a cache line share it with the next ones in their tile, so several are copied at once.
-const SHORT_ROW: usize = 64;
-const SHORT_ROWS_AT_ONCE: usize = 8;
+/// How many rows of a run are copied before the next run has its turn.
+const ROWS_AT_ONCE: usize = 8;
 
 /// Slices whose rows are contiguous, and repeat alike. Nothing is sure to be copied until [`Self::flush`].
 pub(super) struct Strip<'a> {
@@ -60,29 +59,53 @@ impl<'a> Strip<'a> {
         let (down, outer) = self.loops.split_last().unwrap_or((&Loop::ONCE, &[]));
         let from_step = down.tile_step as isize * unit;
         let to_step = down.buffer_step * unit;
-        let is_short = rows.iter().map(|row| row.len).sum::<usize>() < SHORT_ROW * rows.len();
+        let continues =
+            |row: &Row<'_>, next: &Row<'_>| next.len == row.len && next.place == row.place + row.len as isize;
+        let runs: SmallVec<[_; 4]> = rows.chunk_by(continues).collect();
         walk(&[], outer, 0, 0, &mut |from, to| {
-            let stretch = |at: usize, count| {
+            for at in (0..down.count).step_by(ROWS_AT_ONCE) {
+                let count = ROWS_AT_ONCE.min(down.count - at);
                 let from = from as isize * unit + at as isize * from_step;
                 let to = to * unit + at as isize * to_step;
-                Rows { len: 0, count, from, from_step, to, to_step }
-            };
-            if is_short {
-                for at in (0..down.count).step_by(SHORT_ROWS_AT_ONCE) {
-                    copy_across(rows, stretch(at, SHORT_ROWS_AT_ONCE.min(down.count - at)), buffer);
+                for run in &runs {
+                    let first = &run[0];
+                    copy_run(
+                        run,
+                        Rows { len: first.len, count, from, from_step, to: first.place + to, to_step },
+                        buffer,
+                    );
                 }
-            } else {
-                (0..down.count).for_each(|at| copy_across(rows, stretch(at, 1), buffer));
             }
         });
+        drop(runs);
         self.rows.clear();
     }
 }
 
-/// Copies the same `stretch` of each slice, at the length and from the place of its first row.
+/// Copies the same rows of each slice in a *run*: slices of one width that lie side by side in the buffer.
+///
+/// `rows` places those of the first slice. The rows of default tiles are too short to be worth a call each.
+fn copy_run(run: &[Row<'_>], rows: Rows, buffer: &mut [u8]) {
+    match rows.len {
+        8 => copy_side_by_side(run, Rows { len: 8, ..rows }, buffer),
+        16 => copy_side_by_side(run, Rows { len: 16, ..rows }, buffer),
+        32 => copy_side_by_side(run, Rows { len: 32, ..rows }, buffer),
+        64 => copy_side_by_side(run, Rows { len: 64, ..rows }, buffer),
+        128 => copy_side_by_side(run, Rows { len: 128, ..rows }, buffer),
+        _ => copy_side_by_side(run, rows, buffer),
+    }
+}
+
 #[inline(always)]
-fn copy_across(firsts: &[Row<'_>], stretch: Rows, buffer: &mut [u8]) {
-    for first in firsts {
-        Rows { len: first.len, to: first.place + stretch.to, ..stretch }.copy(first.tile, buffer);
+fn copy_side_by_side(run: &[Row<'_>], rows: Rows, buffer: &mut [u8]) {
+    let len = rows.len;
+    for at in 0..rows.count as isize {
+        let from = (rows.from + at * rows.from_step) as usize;
+        let mut line = &mut buffer[(rows.to + at * rows.to_step) as usize..];
+        for slice in run {
+            let (target, rest) = line.split_at_mut(len);
+            target.copy_from_slice(&slice.tile[from..from + len]);
+            line = rest;
+        }
     }
 }

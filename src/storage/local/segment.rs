@@ -32,6 +32,9 @@ const LARGE_WRITE: u64 = 256 << 10;
 /// From this many bytes on, a sealed segment is worth a thread that syncs it while the next one is filled.
 const EARLY_SYNC: u64 = 4 << 20;
 
+/// Once so many bytes wait in the page cache, a sync of them starts, so that the device works while more are made.
+const WRITE_BEHIND: u64 = 8 << 20;
+
 impl Folder {
     pub(super) fn try_read(&self, id: SegmentId, offset: u64, buffer: &mut [u8]) -> bool {
         if exec::on_worker() || !self.fs.blocks() {
@@ -109,7 +112,10 @@ pub(super) struct FileWriter {
     is_new: bool,
     start: u64,
     end: u64,
-    early_sync: Option<JoinHandle<io::Result<()>>>,
+    /// Syncs that run in the background. Any of them may be the one to hear of a write-back error.
+    early_syncs: Vec<JoinHandle<io::Result<()>>>,
+    /// Where the bytes end that those cover.
+    syncing_end: u64,
 }
 
 impl FileWriter {
@@ -136,7 +142,8 @@ impl FileWriter {
             is_new,
             start,
             end: start,
-            early_sync: None,
+            early_syncs: Vec::new(),
+            syncing_end: start,
         }))
     }
 
@@ -157,13 +164,29 @@ impl FileWriter {
         self.segment.len.store(len, Relaxed);
     }
 
+    /// Starts to sync all that has been written. Without a thread, [`Self::finish`] does the work itself.
+    fn sync_early(&mut self) {
+        if !self.folder.fs.blocks() {
+            return;
+        }
+        let file = self.segment.file.clone();
+        if let Ok(thread) = thread::Builder::new().name("blocktensor-sync".into()).spawn(move || file.sync())
+        {
+            self.early_syncs.push(thread);
+            self.syncing_end = self.end;
+        }
+    }
+
     fn finish(mut self) -> Result<()> {
         self.folder.ensure_writable()?;
         self.grow();
-        let early_sync = self.early_sync.take();
-        self.folder.sync(self.id, || match early_sync {
-            Some(thread) => thread.join().map_err(|_| io::Error::other("the syncing thread panicked"))?,
-            None => self.segment.file.sync(),
+        let early_syncs = std::mem::take(&mut self.early_syncs);
+        let is_covered = !early_syncs.is_empty() && self.syncing_end == self.end;
+        self.folder.sync(self.id, || {
+            for thread in early_syncs {
+                thread.join().map_err(|_| io::Error::other("the syncing thread panicked"))??;
+            }
+            if is_covered { Ok(()) } else { self.segment.file.sync() }
         })?;
         if self.is_new { self.folder.sync_folder() } else { Ok(()) }
     }
@@ -182,15 +205,17 @@ impl SegmentWriter for FileWriter {
         };
         self.folder.run(write).await?;
         self.end += len;
+        if self.end - self.syncing_end >= WRITE_BEHIND
+            && self.early_syncs.last().is_none_or(JoinHandle::is_finished)
+        {
+            self.sync_early();
+        }
         Ok(())
     }
 
     async fn seal(&mut self) -> Result<()> {
-        if self.folder.fs.blocks() && self.end - self.start >= EARLY_SYNC && self.early_sync.is_none() {
-            let file = self.segment.file.clone();
-            // Without a thread, `sync` does the work itself.
-            self.early_sync =
-                thread::Builder::new().name("blocktensor-sync".into()).spawn(move || file.sync()).ok();
+        if self.end - self.start >= EARLY_SYNC && self.syncing_end < self.end {
+            self.sync_early();
         }
         Ok(())
     }

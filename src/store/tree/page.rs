@@ -125,7 +125,7 @@ impl Page {
     }
 
     /// How far an entry's last key is from the page's first.
-    #[inline]
+    #[inline(always)]
     fn distance(&self, at: usize) -> u128 {
         // A row follows the keys, so there are always enough bytes.
         let word =

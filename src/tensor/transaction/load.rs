@@ -3,9 +3,11 @@
 use std::{ops::Range, pin::pin, sync::Arc};
 
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 
 use super::Transaction;
 use crate::{
+    codec::Elements,
     error::{Error, Result, ensure},
     exec::{Pace, Workers},
     layout::Layout,
@@ -47,7 +49,7 @@ impl Load {
 
     async fn push_columns(mut self, columns: &[&[u64]], values: &[u8]) -> Result<Self> {
         let found = columns.len();
-        let shape = &self.shape;
+        let shape = &self.shape.clone();
         let width = self.sorter.input_dtype().width();
         ensure!(
             found == shape.rank(),
@@ -55,38 +57,30 @@ impl Load {
             "there are {found} columns of indices for shape {shape}"
         );
         let count = values.len() / width;
-        let mut start = 0;
         check_lengths(columns, count)?;
-        while start < count {
-            let range = start..count.min(start + self.sorter.room().min(STEP));
-            for (axis, column) in columns.iter().enumerate() {
-                let widen = |(low, high): (u64, u64), &index: &u64| (low.min(index), high.max(index));
-                let (low, high) = column[range.clone()].iter().fold((self.low[axis], self.high[axis]), widen);
-                if high >= self.shape[axis] {
-                    return Err(Error::out_of_bounds(axis, high, self.shape[axis]));
-                }
-                self.low[axis] = low;
-                self.high[axis] = high;
+        let layout = Arc::clone(&self.layout);
+        let input = ColumnInput {
+            layout: &*layout,
+            shape,
+            first_row: self.first_row,
+            columns,
+            values,
+            corners: Mutex::new((self.low.clone(), self.high.clone())),
+        };
+        if self.sorter.can_share(count) {
+            self.sorter.push_shared(count, &|range, buffer| input.append(range, buffer)).await?;
+        } else {
+            let mut start = 0;
+            while start < count {
+                let end = count.min(start + self.sorter.room().min(STEP));
+                input.append(start..end, self.sorter.buffer())?;
+                start = end;
+                self = self.make_room().await?;
             }
-            self.push_positions(columns, range.clone());
-            let buffer = self.sorter.buffer();
-            buffer.values.extend_from_slice(&values[range.start * width..range.end * width]);
-            self.count += range.len() as u64;
-            start = range.end;
-            self = self.make_room().await?;
         }
+        (self.low, self.high) = input.corners.into_inner();
+        self.count += count as u64;
         Ok(self)
-    }
-
-    fn push_positions(&mut self, columns: &[&[u64]], range: Range<usize>) {
-        let positions = &mut self.sorter.buffer().positions;
-        if self.first_row == 0 {
-            return self.layout.extend_positions(columns, range, positions);
-        }
-        let mut columns: Vec<_> = columns.iter().map(|column| &column[range.clone()]).collect();
-        let rows: Vec<_> = columns[0].iter().map(|row| row + self.first_row).collect();
-        columns[0] = &rows;
-        self.layout.extend_positions(&columns, 0..range.len(), positions);
     }
 
     fn needs_pause(&self) -> bool {
@@ -100,6 +94,49 @@ impl Load {
         } else {
             Ok(self)
         }
+    }
+}
+
+/// Columns of indices and their values, from which several threads may take ranges.
+struct ColumnInput<'a> {
+    layout: &'a dyn Layout,
+    shape: &'a Shape,
+    first_row: u64,
+    columns: &'a [&'a [u64]],
+    values: &'a [u8],
+    /// The lowest and highest index seen on each axis.
+    corners: Mutex<(Dims, Dims)>,
+}
+
+impl ColumnInput<'_> {
+    /// Checks a range of the elements, and appends it to `out`.
+    fn append(&self, range: Range<usize>, out: &mut Elements) -> Result<()> {
+        out.positions.reserve(range.len());
+        for start in range.clone().step_by(STEP) {
+            let step = start..range.end.min(start + STEP);
+            let mut columns: Vec<_> = self.columns.iter().map(|column| &column[step.clone()]).collect();
+            columns.iter().enumerate().try_for_each(|(axis, column)| self.check(axis, column))?;
+            let rows: Vec<_>;
+            if self.first_row > 0 {
+                rows = columns[0].iter().map(|row| row + self.first_row).collect();
+                columns[0] = &rows;
+            }
+            self.layout.extend_positions(&columns, 0..step.len(), &mut out.positions);
+        }
+        out.values.extend_from_slice(&self.values[range.start * out.width..range.end * out.width]);
+        Ok(())
+    }
+
+    fn check(&self, axis: usize, column: &[u64]) -> Result<()> {
+        let widen = |(low, high): (u64, u64), &index: &u64| (low.min(index), high.max(index));
+        let (low, high) = column.iter().fold((u64::MAX, 0), widen);
+        if high >= self.shape[axis] {
+            return Err(Error::out_of_bounds(axis, high, self.shape[axis]));
+        }
+        let (lows, highs) = &mut *self.corners.lock();
+        lows[axis] = lows[axis].min(low);
+        highs[axis] = highs[axis].max(high);
+        Ok(())
     }
 }
 

@@ -7,14 +7,14 @@ use ndarray::ArrayD;
 
 use super::View;
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, ensure},
     exec::{self, Bulky},
     layout::AlignedSlabs,
     read::{Compressed, Coordinates, Nonzeros, Output, Source},
     repository::{Stream, stream},
     schema::{Coord, Dims, Element, Kind, Value},
     store::retry_after_reclaim,
-    tensor::{ContentHash, Coo, reads},
+    tensor::{ContentHash, Coo, CooIndex, reads},
     transform::{Index, Transform},
 };
 
@@ -65,6 +65,17 @@ impl<T: Value> View<T> {
     /// # Errors
     /// `LimitExceeded` if they cannot fit in memory.
     pub async fn to_coo(&self) -> Result<Coo<T>> {
+        on_one_version!(self, |source, view| reads::coo(source, view))
+    }
+
+    /// Like [`Self::to_coo`], with indices of type `I`. Those of 32 bits take half the memory, and less time.
+    ///
+    /// # Errors
+    /// `InvalidInput` if an axis of the view has an index that `I` cannot hold; `LimitExceeded` as for [`Self::to_coo`].
+    pub async fn to_coo_as<I: CooIndex>(&self) -> Result<Coo<T, I>> {
+        let shape = self.shape();
+        let fits = shape.iter().all(|&len| I::try_from(len.saturating_sub(1)).is_ok());
+        ensure!(fits, InvalidInput, "{} cannot hold the indices of shape {shape}", I::DTYPE);
         on_one_version!(self, |source, view| reads::coo(source, view))
     }
 

@@ -103,7 +103,7 @@ fn is_staging(buffer: &WriteBuffer) -> bool {
     buffer.staging.has_begun() || buffer.blocks.memory() > IN_MEMORY_BYTES
 }
 
-/// Writes those of some tiles that the plan covers in part, and returns the others.
+/// Writes those of some tiles that the plan covers in part, and returns the others in the order to store them in.
 async fn write_partial(
     layout: &Dense,
     buffer: &mut WriteBuffer,
@@ -115,8 +115,9 @@ async fn write_partial(
     let mut whole = Vec::new();
     let mut edits = Elements::new(layout.width);
     let mut pace = Pace::default();
-    for number in tiles {
-        let slice = plan.slice(number);
+    let group = buffer.store().profile().grouped_tile_rows;
+    for place in tiles {
+        let slice = plan.slice(plan.grouped(place, group));
         let key = slice.key;
         if slice.is_whole() {
             whole.push(slice);
@@ -128,7 +129,7 @@ async fn write_partial(
         } else {
             patch(layout, buffer, slice, values).await?;
         }
-        if number % 64 == 63 {
+        if place % 64 == 63 {
             pace.tick().await;
         }
     }
