@@ -34,7 +34,7 @@ def main(folder: Path) -> None:
     today = weather("2024-01-01", "2024-01-01")
     today.t2m.loc[{"lat": 45, "lon": 90}] += 12
     # The files are packed to hundredths of a degree, so the new day is rounded to those.
-    bt.xarray.write(today, group, append_dim="time", exact=False)
+    bt.xarray.write(today, group, append_dim="time", allow_rounding=True)
 
     months = xr.open_dataset(group, engine="blocktensor", chunks={}).t2m.groupby("time.month")
     climatology = months.mean().compute()

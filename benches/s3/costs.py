@@ -2,8 +2,8 @@
 
     scripts/with-s3.sh python benches/s3/costs.py
 
-These are the sizes from which `docs/reference/scale.md` works out a terabyte and a petabyte. The sparse tensor is a matrix
-of random `float32` at random places, with a quarter as many nonzeros as the cube has elements.
+These are the sizes from which `docs/reference/scale.md` works out a terabyte and a petabyte. The sparse tensor is a
+matrix of random `float32` at random places, with a quarter as many nonzeros as the cube has elements.
 """
 
 from __future__ import annotations

@@ -55,7 +55,7 @@ def copy(destination: Destination, data: Any, dtype: DTypeLike | None, blocks: B
 
 def evaluate(destination: Destination, expression: Any, dtype: DTypeLike | None, blocks: Blocking) -> Transaction:
     """Starts a tensor that suits an expression, and computes that into it."""
-    prepared = (expression if dtype is None else expression.astype(dtype)).prepared()
+    prepared = (expression if dtype is None else expression.astype(dtype)).precompute()
     new = destination.start(Schema.like(prepared, prepared.dtype, blocks))
     new[...] = prepared
     return new

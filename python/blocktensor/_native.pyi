@@ -32,7 +32,7 @@ _Coo: TypeAlias = tuple[NDArray[np.integer[Any]], NDArray[Any]]
 _Coords: TypeAlias = NDArray[np.integer[Any]] | Sequence[ArrayLike]
 _Duplicates: TypeAlias = Literal["sum", "last", "error"]
 _Order: TypeAlias = Literal["C", "F", "A"] | None
-_Dims: TypeAlias = tuple[str | None, ...]
+_Dims: TypeAlias = tuple[str | None, ...] | None
 _Kind: TypeAlias = Literal["dense", "sparse", "text", "group"]
 _Outcome = TypeVar("_Outcome")
 
@@ -130,7 +130,7 @@ class Graph:
     @staticmethod
     def _of_bytes(dtype: DTypeLike, shape: Sequence[int], bytes: NDArray[np.uint8]) -> Graph: ...
     @staticmethod
-    def _prepare_all(graphs: Sequence[Graph]) -> list[Graph]: ...
+    def _precompute_all(graphs: Sequence[Graph]) -> list[Graph]: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property

@@ -51,7 +51,7 @@ def _state(handle: Handle) -> dict[str, Any]:
         state["attributes"] = _digest(attributes)
     if handle.path or not isinstance(handle, View):
         state["path"] = handle.path
-    if isinstance(handle, View) and any(name is not None for name in handle.dims):
+    if isinstance(handle, View) and handle.dims:
         state["dims"] = handle.dims
     if handle.mode == "r":
         state["mode"] = handle.mode

@@ -79,17 +79,17 @@ class Report(_Findings):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RepairReport(_Findings):
-    """What `repair` did, and an exception for each thing that it could not mend. It is true if there is none."""
+    """What `repair` did, and an exception for each thing that it could not repair. It is true if there is none."""
 
     __module__ = "blocktensor"
 
-    mended: int
+    repaired: int
     """How many damaged blocks, index pages and records were replaced."""
     bytes: int
     """The stored bytes that were taken from the replica."""
-    went_back_to: int | None
+    rolled_back_to: int | None
     """Set if the head was lost. The store is then at this version of the replica, and any later commit is gone."""
-    took_tags: bool
+    tags_replaced: bool
     """Whether the tags and the count of versions to keep were lost, and are now the replica's."""
     damage: tuple[Exception, ...]
 
@@ -146,7 +146,7 @@ class MemberInfo:
     shape: tuple[int, ...]
     dtype: str | None
     """NumPy's name for the type; "text" for a text column, and None for a group."""
-    dims: tuple[str | None, ...]
+    dims: tuple[str | None, ...] | None
     nnz: int
     """How many of its elements are not zero, or of its strings not empty."""
     stored_bytes: int

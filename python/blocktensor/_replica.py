@@ -38,7 +38,7 @@ def sync(
     force: bool = False,
     dry_run: bool = False,
     storage_options: StorageOptions | None = None,
-    source_options: StorageOptions | None = None,
+    source_storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
     lock_timeout: float | None = None,
 ) -> SyncReport:
@@ -51,14 +51,14 @@ def sync(
         force: Replace the store at `target`, be it damaged or another altogether, by a fresh copy.
         dry_run: Only count what would be sent.
         storage_options: For whichever of the two is in an object store.
-        source_options: For the source, if it needs others than the target.
+        source_storage_options: For the source, if it needs others than the target.
 
     Raises:
         FileExistsError: The target has commits or tags of its own, or is anything but a replica of the source.
         CorruptError: Something that must be sent is damaged.
     """
     return _native.sync(
-        _place(source, storage_options, source_options),
+        _place(source, storage_options, source_storage_options),
         _place(target, storage_options, None, memory, lock_timeout),
         bool(force),
         bool(dry_run),
@@ -70,20 +70,20 @@ def repair(
     source: Location,
     *,
     storage_options: StorageOptions | None = None,
-    source_options: StorageOptions | None = None,
+    source_storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
     lock_timeout: float | None = None,
 ) -> RepairReport:
     """Replaces what is damaged or missing at `location` with copies from `source`, a replica of it.
 
-    What cannot be mended stays as it is, and is in the report. The options are those of `sync`.
+    What cannot be repaired stays as it is, and is in the report. The options are those of `sync`.
 
     Raises:
         ValueError: The head is lost, and nothing in the store shows that `source` is its replica.
     """
     return _native.repair(
         _place(location, storage_options, None, memory, lock_timeout),
-        _place(source, storage_options, source_options),
+        _place(source, storage_options, source_storage_options),
     )
 
 
@@ -94,7 +94,7 @@ def salvage(
     version: int | str | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions | None = None,
-    source_options: StorageOptions | None = None,
+    source_storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
     lock_timeout: float | None = None,
 ) -> SalvageReport:
@@ -104,7 +104,7 @@ def salvage(
     `sync`.
     """
     return _native.salvage(
-        _place(source, storage_options, source_options),
+        _place(source, storage_options, source_storage_options),
         _place(target, storage_options, None, memory, lock_timeout, overwrite),
         version,
     )

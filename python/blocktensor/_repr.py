@@ -18,7 +18,7 @@ MOST_MEMBERS = 60
 
 def _facts(view: View) -> dict[str, object]:
     facts: dict[str, object] = {"shape": view.shape, "dtype": view._dtype_name()}
-    if any(name is not None for name in view.dims):
+    if view.dims:
         facts["dims"] = view.dims
     if isinstance(view, Tensor | Snapshot):
         facts["nnz"] = view.nnz

@@ -1,7 +1,7 @@
 """AnnData objects in groups: written, read whole or lazily, appended to, and batched for training.
 
-Wherever a function takes a location, it also takes a `Group`, which may be one inside another. `storage_options` and
-`memory` are those of `open_group`, and go with a location only.
+Wherever a function takes a location, it also takes a `Group`, which may be one inside another. `storage_options`,
+`memory` and `lock_timeout` are those of `open_group`, and go with a location only.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from blocktensor._anndata import appending, loading, objects, stored
 from blocktensor._anndata import parts as _parts
 from blocktensor._anndata.elements import SLOTS, Node
 from blocktensor._anndata.storing import Storer, mark_changed
-from blocktensor._create import Compression, Location, Mode, StorageOptions, place
+from blocktensor._create import Compression, Location, Mode, StorageOptions
 from blocktensor._files.job import piece_bytes
-from blocktensor._group.create import building, finish, open_group
+from blocktensor._group.create import commit_at, open_group
 from blocktensor._group.group import Group
 from blocktensor._group.transaction import GroupTransaction
 from blocktensor._native import Budget
@@ -36,23 +36,19 @@ def write(
     overwrite: bool = False,
     storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
+    lock_timeout: float | None = None,
 ) -> Group:
     """Stores an AnnData as one commit, and returns its group. Backed and Dask matrices stream.
 
-    `overwrite` replaces the store at a location, with its history. Given a `Group`, it replaces the members as a new
-    version.
+    `overwrite` replaces the members of the group that is there, as a new version. Its history stays.
 
     Raises:
-        FileExistsError: The location is taken, or the group has members.
+        FileExistsError: The group already has members.
         TypeError, ValueError: The part that the message names cannot be kept.
     """
     _check_type(adata)
     root = Node("anndata", objects.describe_slots(adata, SLOTS))
     storer = Storer(compression, piece_bytes=piece_bytes(memory))
-    if not isinstance(location, Group):
-        with building(place(location, storage_options, memory, None, overwrite=overwrite)) as new:
-            storer.put_root(new, root)
-            return finish(new)
 
     def replace(txn: GroupTransaction) -> None:
         if len(txn) and not overwrite:
@@ -61,7 +57,9 @@ def write(
             del txn[name]
         storer.put_root(txn, root)
 
-    _open(location, "r+", storage_options, memory).retry(replace)
+    if not isinstance(location, Group):
+        return commit_at(location, replace, storage_options, memory, lock_timeout)
+    _open(location, "r+", storage_options, memory, lock_timeout).retry(replace)
     return location
 
 
@@ -88,35 +86,36 @@ def read(
 
 
 def append(
-    more: AnnData,
+    adata: AnnData,
     location: Location | Group,
     *,
     drop_obsp: bool = False,
     storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
+    lock_timeout: float | None = None,
 ) -> range:
     """Adds cells as one commit, and returns the rows that they became. Several writers may append at once.
 
-    `more` must have the stored genes in their order, and the same columns of `obs`, `layers`, `obsm` and `raw`, with
+    `adata` must have the stored genes in their order, and the same columns of `obs`, `layers`, `obsm` and `raw`, with
     values that the stored types hold exactly. New categories go after the stored ones. `var`, `varm`, `varp` and `uns`
     stay as they are stored.
 
     Nothing says how the new cells relate to the old, so `obsp` on either side is refused. `drop_obsp` removes it.
     """
-    _check_type(more)
-    group = _open(location, "r+", storage_options, memory)
-    cells = appending.describe_cells(more)
+    _check_type(adata)
+    group = _open(location, "r+", storage_options, memory, lock_timeout)
+    cells = appending.describe_cells(adata)
 
     def attempt(txn: GroupTransaction) -> range:
         root = stored.checked_root(group.snapshot(txn.version))
         graphs = list(txn.get("obsp", ()))
-        if (graphs or more.obsp) and not drop_obsp:
-            names = sorted({*graphs, *more.obsp})
+        if (graphs or adata.obsp) and not drop_obsp:
+            names = sorted({*graphs, *adata.obsp})
             raise ValueError(f"obsp {names} cannot be extended to new cells; pass drop_obsp=True, and compute it again")
         for name in graphs:
             del txn["obsp"][name]
         mark_changed(txn)
-        return appending.append(txn, root, more, cells, Storer(piece_bytes=piece_bytes(memory)))
+        return appending.append(txn, root, adata, cells, Storer(piece_bytes=piece_bytes(memory)))
 
     return group.retry(attempt)
 
@@ -129,6 +128,7 @@ def update(
     compression: Compression | None = None,
     storage_options: StorageOptions | None = None,
     memory: int | Budget | None = None,
+    lock_timeout: float | None = None,
 ) -> None:
     """Saves some parts of `adata` as one commit, and leaves the rest as it is stored.
 
@@ -136,7 +136,7 @@ def update(
     "obsm/X_pca". The cells or genes that a part describes must be the stored ones, in their order.
     """
     _check_type(adata)
-    group = _open(location, "r+", storage_options, memory)
+    group = _open(location, "r+", storage_options, memory, lock_timeout)
     elements = _parts.describe(adata, _parts.listed(parts))
 
     def attempt(txn: GroupTransaction) -> None:
@@ -171,11 +171,17 @@ def _check_type(adata: object) -> None:
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}")
 
 
-def _open(location: Location | Group, mode: Mode, options: StorageOptions | None, memory: int | Budget | None) -> Group:
+def _open(
+    location: Location | Group,
+    mode: Mode,
+    options: StorageOptions | None,
+    memory: int | Budget | None,
+    lock_timeout: float | None = None,
+) -> Group:
     if not isinstance(location, Group):
-        return open_group(location, mode=mode, storage_options=options, memory=memory)
-    if options is not None or memory is not None:
-        raise ValueError("a group that is open already has its storage_options and memory")
+        return open_group(location, mode=mode, storage_options=options, memory=memory, lock_timeout=lock_timeout)
+    if options is not None or memory is not None or lock_timeout is not None:
+        raise ValueError("a group that is open already has its storage_options, memory and lock_timeout")
     return location
 
 

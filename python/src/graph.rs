@@ -67,9 +67,9 @@ impl Graph {
     }
 
     #[staticmethod]
-    fn _prepare_all(py: Python<'_>, graphs: Vec<PyRef<'_, Self>>) -> PyResult<Vec<Self>> {
+    fn _precompute_all(py: Python<'_>, graphs: Vec<PyRef<'_, Self>>) -> PyResult<Vec<Self>> {
         let exprs: Vec<_> = graphs.iter().map(|graph| graph.0.clone()).collect();
-        Ok(evaluate(py, Expr::prepare_all(&exprs))?.into_iter().map(Self).collect())
+        Ok(evaluate(py, Expr::precompute_all(&exprs))?.into_iter().map(Self).collect())
     }
 
     /// The length of each axis.
@@ -121,7 +121,7 @@ impl Graph {
     }
 
     fn _choose(&self, chosen: &Self, other: &Self) -> PyResult<Self> {
-        Self::checked(self.0.cast::<bool>().choose(&chosen.0, &other.0))
+        Self::checked(self.0.cast::<bool>().if_else(&chosen.0, &other.0))
     }
 
     /// Applies the function that has this name in NumPy.

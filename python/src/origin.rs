@@ -112,7 +112,7 @@ impl Opening {
 
     /// This process's handle on what is at `path`, in a given version or in the newest.
     pub fn member(&self, py: Python<'_>, path: &str, version: Option<u64>) -> PyResult<Member> {
-        let open = |_: &_| run(py, Member::open(&self.place.location, self.place.prepare(py)?));
+        let open = |_: &_| run(py, Member::open_with(&self.place.location, self.place.prepare(py)?));
         let found = match (self.root.get_or_remake(py, open)?, version) {
             (Member::Tensor(tensor), Some(version)) => {
                 Some(Member::Snapshot(run(py, tensor.snapshot_at(version))?))

@@ -2,7 +2,7 @@
 
 use blocktensor::{
     Member,
-    replica::{self, MemberDiff, SyncOptions},
+    replica::{self, MemberDiff, RepairOptions, SalvageOptions, SyncOptions},
 };
 use pyo3::{prelude::*, types::PyTuple};
 
@@ -36,14 +36,15 @@ pub fn sync(
 #[pyfunction]
 pub fn repair(py: Python<'_>, place: Place, replica: Place) -> PyResult<Object<'_>> {
     replica.prepare(py)?;
-    let report = run(py, replica::repair_with(&place.location, replica.location, place.prepare(py)?))?;
+    let options = RepairOptions::default().with_options(place.prepare(py)?);
+    let report = run(py, replica::repair_with(&place.location, replica.location, options))?;
     record!(
         py,
         RepairReport {
-            mended: report.mended,
+            repaired: report.repaired,
             bytes: report.bytes,
-            went_back_to: report.went_back_to,
-            took_tags: report.took_tags,
+            rolled_back_to: report.rolled_back_to,
+            tags_replaced: report.tags_replaced,
             damage: records::damage(py, &report.damage)?,
         }
     )
@@ -58,8 +59,8 @@ pub fn salvage<'py>(
 ) -> PyResult<Object<'py>> {
     source.prepare(py)?;
     let revision = version.map(records::revision).transpose()?;
-    let report =
-        run(py, replica::salvage_with(source.location, &target.location, revision, target.prepare(py)?))?;
+    let options = SalvageOptions::default().with_options(target.prepare(py)?).with_revision(revision);
+    let report = run(py, replica::salvage_with(source.location, &target.location, options))?;
     record!(py, SalvageReport { version: report.version, damage: records::damage(py, &report.damage)? })
 }
 
@@ -81,7 +82,7 @@ impl Side<'_> {
             }
             Self::Text(text) => text.engine(py)?.into(),
             Self::Group(group) => group.engine(py)?.into(),
-            Self::Place(place) => run(py, Member::open(&place.location, place.prepare(py)?))?,
+            Self::Place(place) => run(py, Member::open_with(&place.location, place.prepare(py)?))?,
         })
     }
 }

@@ -42,9 +42,14 @@ fn kind(sparse: bool) -> Kind {
     if sparse { Kind::Sparse } else { Kind::Dense }
 }
 
-/// A name, or `None`, for each of `rank` axes.
-pub fn dims_to_python<'py>(py: Python<'py>, dims: &AxisNames, rank: usize) -> PyResult<Bound<'py, PyTuple>> {
-    PyTuple::new(py, (0..rank).map(|axis| dims.get(axis)))
+/// What `dims` gives. Other libraries, such as xarray, take any tuple there for names, so without names there is none.
+pub type Names<'py> = Option<Bound<'py, PyTuple>>;
+
+/// A name, or `None`, for each of `rank` axes, if any has a name.
+pub fn dims_to_python<'py>(py: Python<'py>, dims: &AxisNames, rank: usize) -> PyResult<Names<'py>> {
+    let names = (0..rank).map(|axis| dims.get(axis));
+    let has_names = names.clone().any(|name| name.is_some());
+    has_names.then(|| PyTuple::new(py, names)).transpose()
 }
 
 /// Reads what is assigned to `dims`.

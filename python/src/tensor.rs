@@ -78,9 +78,9 @@ impl Tensor {
         delegate(this.py(), "_attributes", "Attributes", (this,))
     }
 
-    /// The name of each axis, or None. Assigning them is a commit.
+    /// A name or None for each axis, or just None if no axis has a name. Assigning them is a commit.
     #[getter]
-    fn dims<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    fn dims<'py>(&self, py: Python<'py>) -> PyResult<schema::Names<'py>> {
         schema::dims_to_python(py, &self.0.tensor(py)?.dims(), self.0.rank)
     }
 

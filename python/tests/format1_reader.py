@@ -1,4 +1,4 @@
-"""A second reader of format 1, which follows docs/reference/format.md and docs/reference/storage.md and uses none of the library.
+"""A second reader of format 1, which follows format.md and storage.md in the manual and uses none of the library.
 
 It reads uncompressed stores in a folder, and asserts every checksum and summary that it passes.
 """

@@ -118,6 +118,7 @@ def test_nothing_is_replaced_without_overwrite(path):
     with pytest.raises(ValueError, match=r"no AnnData.*'inner'"):
         bt.anndata.read(path)
     assert bt.anndata.read(bt.anndata.write(cells(3), path, overwrite=True)).n_obs == 3
+    assert bt.anndata.read(bt.open_group(path, "four")["inner"]).n_obs == 4
 
 
 def test_members_that_are_added_by_hand_are_read_or_refused(path):

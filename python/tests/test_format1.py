@@ -1,4 +1,4 @@
-"""docs/reference/format.md matches the frozen files: a reader that follows it finds what tests/format1/contents.rs put there."""
+"""The manual matches the frozen files: a reader that follows it finds what tests/format1/contents.rs put there."""
 
 import hashlib
 import json
@@ -97,7 +97,7 @@ def test_a_session_and_its_change_set():
         assert [changes.num() for _ in range(3)] == ticket
         draft = changes.draft()
     assert (draft.hull, draft.resize, draft.attributes) == ([0, 0, 98, 7], (7, 7), {"note": "[1,2]", "unit": None})
-    assert re.search(r"```json\n(.*)\n", (ROOT / "docs" / "format.md").read_text())[1] in draft.clears
+    assert re.search(r"```json\n(.*)\n", (ROOT / "docs" / "reference" / "format.md").read_text())[1] in draft.clears
     assert [store.run(edits, "i32") for edits in draft.edits] == [
         {
             **dict.fromkeys([0, 1, 2, 3, 8, 9, 10, 11], 7),

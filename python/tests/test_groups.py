@@ -255,3 +255,19 @@ def test_a_group_describes_its_members_and_their_names_stay_text(path):
     html = group._repr_html_()
     assert "obs/&lt;script&gt;" in html
     assert ("<script>" in html, "<i>" in html, html.count("</table>")) == (False, False, 1)
+
+
+def test_a_snapshot_of_a_group_commits_nothing_and_verifies_its_own_version(path):
+    group = bt.create_group(path)
+    group.keep_versions = None
+    group.from_array("x", [1, 2])
+    session = group.open_session()
+    txn = group.transaction(session=session)
+    txn["x"][0] = 7
+    changes = txn.prepare()
+    snapshot = group.snapshot()
+    for write in (lambda: snapshot.restore(1), lambda: snapshot.commit_changes([changes])):
+        with pytest.raises(ValueError, match="snapshot"):
+            write()
+    assert group.refresh() == 2
+    assert (snapshot.verify().versions, group.verify().versions) == (1, 2)

@@ -69,7 +69,7 @@ def test_dims_follow_views(path, sparse):
     with pytest.raises(ValueError, match="one name for each"):
         tensor.dims = "time"
     tensor.dims = None
-    assert tensor.dims == (None, None, None)
+    assert tensor.dims is None
 
 
 def test_unwritten_cells_hold_the_fill_value(path, new_path):

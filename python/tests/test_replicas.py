@@ -44,7 +44,7 @@ def test_a_sync_sends_what_changed_and_refuses_a_replica_with_its_own_commits(at
 def test_options_are_only_for_the_side_in_an_object_store(atlas, tmp_path):
     assert bt.sync(tmp_path / "atlas", str(tmp_path / "backup"), storage_options={"region": "x"}).version == 2
     with pytest.raises(ValueError, match="takes no options"):
-        bt.sync(tmp_path / "atlas", tmp_path / "backup", source_options={"region": "x"})
+        bt.sync(tmp_path / "atlas", tmp_path / "backup", source_storage_options={"region": "x"})
 
 
 def test_a_diff_takes_handles_of_every_kind(atlas):
@@ -79,5 +79,5 @@ def test_damage_is_found_salvaged_around_and_repaired(atlas, tmp_path):
 
     assert not bt.repair(source, tmp_path / "rescued")
     report = bt.repair(source, tmp_path / "backup")
-    assert (bool(report), report.mended, report.went_back_to) == (True, 1, None)
+    assert (bool(report), report.repaired, report.rolled_back_to) == (True, 1, None)
     np.testing.assert_array_equal(atlas["X"][...], VALUES)

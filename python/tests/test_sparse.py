@@ -117,3 +117,26 @@ def test_batches_hold_all_the_nonzeros_within_the_budget(path):
     assert len(batches) > 1
     assert_array_equal(np.hstack([coords for coords, _ in batches]), np.nonzero(data))
     assert_array_equal(np.hstack([values for _, values in batches]), data.ravel()[1:])
+
+
+@pytest.mark.parametrize("index_dtype", ["int32", np.uint32, np.dtype("int64"), "uint64"])
+def test_coordinates_come_in_the_type_that_is_asked_for(path, sparse, index_dtype):
+    t = bt.from_array(path, MATRIX, sparse=sparse)
+    with t.transaction() as txn:
+        in_transaction = txn.to_coo(index_dtype=index_dtype)
+    (batch,) = t.coo_batches(index_dtype=index_dtype)
+    computed = (t.expr * 1).to_coo(index_dtype=index_dtype)
+    for coords, values in (t.to_coo(index_dtype=index_dtype), in_transaction, batch, computed):
+        assert_array_equal(coords, np.array(MATRIX.nonzero(), index_dtype), strict=True)
+        assert values.tolist() == [2, 3, 4]
+
+
+def test_an_index_type_that_cannot_hold_the_shape_is_refused(path):
+    t = bt.create(path, (2, 2**31 + 1), "int8", sparse=True)
+    t[1, 2**31] = 5
+    assert t.to_coo(index_dtype="uint32")[0].tolist() == [[1], [2**31]]
+    assert t.lazy[:, 1:].to_coo(index_dtype="int32")[0].tolist() == [[1], [2**31 - 1]]
+    with pytest.raises(ValueError, match="int32 cannot hold the indices of axis 1"):
+        t.to_coo(index_dtype="int32")
+    with pytest.raises(ValueError, match="index_dtype must be"):
+        t.to_coo(index_dtype="int16")

@@ -112,7 +112,7 @@ def test_an_append_that_does_not_fit_is_refused_and_changes_nothing(packed, chan
 
 def test_an_append_rounds_to_the_packing_only_if_asked(packed):
     day = days(3, 1)
-    write(day.assign(t=day.t + 0.1).transpose(), packed, append_dim="time", exact=False)
+    write(day.assign(t=day.t + 0.1).transpose(), packed, append_dim="time", allow_rounding=True)
     assert_identical(opened(packed), days(0, 4))
 
 
@@ -190,3 +190,10 @@ def test_an_imported_zarr_store_reads_as_it_did(tmp_path, zarr_format):
 def test_the_climate_example_runs(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "climate.py"), run_name="__main__")
     assert "warmest at latitude 45, longitude 90" in capsys.readouterr().out
+
+
+def test_a_tensor_without_names_for_its_axes_makes_an_ordinary_data_array(path):
+    t = bt.from_array(path, np.ones((2, 3)))
+    assert xr.DataArray(t).dims == ("dim_0", "dim_1")
+    t.dims = ("y", "x")
+    assert xr.DataArray(t).dims == ("y", "x")

@@ -29,7 +29,7 @@ impl Dir {
     pub async fn open_root(&self, options: Options) -> Result<Member> {
         match self.member {
             Some(_) => Group::open_with(&self.location, options).await.map(Member::Group),
-            None => Member::open(&self.location, options).await,
+            None => Member::open_with(&self.location, options).await,
         }
     }
 

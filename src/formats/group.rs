@@ -49,7 +49,7 @@ pub async fn import_group(
     options: ImportOptions,
 ) -> Result<Group> {
     let mut group = Group::build(location, options.options.clone()).await?;
-    import_group_into(source, &mut group, "", options).await?;
+    import_group_member(source, &mut group, "", options).await?;
     group.finish().await
 }
 
@@ -59,7 +59,7 @@ pub async fn import_group(
 ///
 /// # Errors
 /// As for [`import_group`] and [`GroupTransaction::create_group`].
-pub async fn import_group_into(
+pub async fn import_group_member(
     source: impl AsRef<Path>,
     txn: &mut GroupTransaction,
     path: &str,

@@ -56,7 +56,7 @@ pub async fn import(
 ///
 /// # Errors
 /// As for [`import`] and [`GroupTransaction::create_group`].
-pub async fn import_into(
+pub async fn import_member(
     source: impl AsRef<Path>,
     txn: &mut GroupTransaction,
     path: &str,

@@ -44,10 +44,11 @@ mod zarr;
 
 pub use export::export;
 pub use format::Format;
-pub use group::{export_group, holds_several, import_group, import_group_into};
-pub use import::{import, import_into};
+pub use group::{export_group, holds_several, import_group, import_group_member};
+pub use import::{import, import_member};
 pub use options::{ExportOptions, ImportOptions};
 pub use progress::Progress;
-pub use staging::write_file;
+#[cfg(feature = "cli")]
+pub(crate) use staging::write_file;
 pub use target::check_target;
 pub use text::parse_value;

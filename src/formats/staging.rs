@@ -25,6 +25,7 @@ pub(super) const PREFIX: &str = ".blocktensor-export-";
 /// # Errors
 /// `AlreadyExists` if the target exists and `force` is not set, or if it is not a regular file; those of
 /// [`check_target`].
+#[cfg(feature = "cli")]
 pub async fn write_file(target: impl AsRef<Path>, contents: impl Into<Vec<u8>>, force: bool) -> Result<()> {
     let target = target.as_ref().to_owned();
     let contents = contents.into();

@@ -62,7 +62,12 @@ impl Member {
     ///
     /// # Errors
     /// `NotFound` if there is neither; `Unsupported` for a newer format.
-    pub async fn open(location: impl Into<Location>, options: Options) -> Result<Self> {
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::open_with(location, Options::default()).await
+    }
+
+    /// Like [`Self::open`], with options.
+    pub async fn open_with(location: impl Into<Location>, options: Options) -> Result<Self> {
         let repository = Repository::open(location.into(), options).await?;
         let schema = repository.history.newest().content.schema.clone();
         Self::at(&repository, MemberPath::ROOT, &schema).await

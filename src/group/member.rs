@@ -37,7 +37,7 @@ pub struct MemberInfo {
     /// How many of its elements are not zero, or of its strings not empty.
     pub nonzeros: u64,
     /// The stored bytes of its blocks, index and attributes. It may share some with other members.
-    pub bytes: u64,
+    pub stored_bytes: u64,
 }
 
 /// A member of any kind, in a version that is held.
@@ -50,7 +50,7 @@ pub(crate) struct Held {
 
 impl MemberInfo {
     pub(crate) fn of(path: String, node: Node) -> Self {
-        Self { path, nonzeros: nonzeros_of(&node), bytes: node.roots.bytes(), schema: node.schema }
+        Self { path, nonzeros: nonzeros_of(&node), stored_bytes: node.roots.bytes(), schema: node.schema }
     }
 }
 

@@ -130,9 +130,13 @@ impl Group {
         Ok(Self { fixed: Some(self.handle.pin(self.version()).await?), ..self.clone() })
     }
 
-    /// Like [`Self::verify`], for the index pages and blocks of this group's members, in the version that it shows.
-    pub async fn verify_version(&self) -> Result<Report> {
-        let group = self.pinned().await?;
+    /// Checks the whole store, as [`Tensor::verify`](crate::Tensor::verify) does. A snapshot checks only the index pages and
+    /// blocks of its own members, in its own version.
+    pub async fn verify(&self) -> Result<Report> {
+        if !self.is_pinned() {
+            return self.handle.repository.verify().await;
+        }
+        let group = self.clone();
         let check = async move {
             let Self { handle, .. } = &group;
             let version = group.current();

@@ -23,6 +23,6 @@ mod salvage;
 mod sync;
 
 pub use diff::{MemberDiff, diff};
-pub use repair::{RepairReport, repair, repair_with};
-pub use salvage::{SalvageReport, salvage, salvage_with};
+pub use repair::{RepairOptions, RepairReport, repair, repair_with};
+pub use salvage::{SalvageOptions, SalvageReport, salvage, salvage_with};
 pub use sync::{SyncOptions, SyncReport, sync, sync_with};

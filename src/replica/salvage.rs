@@ -9,9 +9,29 @@ use crate::{
     storage::Location,
     store::{
         HeadChange, NestedChange, NestedDiff, Options, Roots, Staged, Staging, Store, Tree, VersionNumber,
-        Writer, check_unreserved,
+        Writer,
     },
 };
+
+/// How to [`salvage_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SalvageOptions {
+    options: Options,
+    revision: Option<Revision>,
+}
+
+impl SalvageOptions {
+    /// Sets the budget, which the two stores share, and whether the target may be overwritten.
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Copies this version, or with `None` the newest.
+    pub fn with_revision(self, revision: Option<Revision>) -> Self {
+        Self { revision, ..self }
+    }
+}
 
 /// What a [`salvage`] could not copy.
 #[derive(Clone, Debug, Default)]
@@ -38,16 +58,16 @@ impl SalvageReport {
 /// # Errors
 /// `Corrupt` if the head is lost, or every commit; `AlreadyExists` if the target holds anything.
 pub async fn salvage(source: impl Into<Location>, target: impl Into<Location>) -> Result<SalvageReport> {
-    salvage_with(source, target, None, Options::default()).await
+    salvage_with(source, target, SalvageOptions::default()).await
 }
 
 /// Like [`salvage`], for any version and with options.
 pub async fn salvage_with(
     source: impl Into<Location>,
     target: impl Into<Location>,
-    revision: Option<Revision>,
-    mut options: Options,
+    options: SalvageOptions,
 ) -> Result<SalvageReport> {
+    let SalvageOptions { mut options, revision } = options;
     let source = source.into();
     let target = target.into();
     let writers = options.budget().writers();
@@ -148,7 +168,6 @@ struct FirstCommit {
 impl HeadChange<Node> for FirstCommit {
     async fn stage(&mut self, update: &mut Update<'_>) -> Result<()> {
         if update.base.exists() {
-            check_unreserved(&*update.pins().await?)?;
             update.start_over(&self.unborn).await?;
         }
         update.adopt(std::slice::from_ref(&self.staged)).await?;

@@ -27,6 +27,8 @@ macro_rules! read_methods {
 pub(crate) use read_methods;
 
 /// Versions, tags, space and write sessions. Those of a member are its whole group's.
+///
+/// The handle has a method `check_writable` too.
 macro_rules! store_methods {
     () => {
         /// What this handle, and all that came from the same opening, have read and written.
@@ -97,6 +99,7 @@ macro_rules! store_methods {
             &self,
             revision: impl Into<$crate::repository::Revision>,
         ) -> $crate::error::Result<u64> {
+            self.check_writable()?;
             self.handle().repository.restore(self.handle().path.clone(), revision.into()).await
         }
 
@@ -109,14 +112,6 @@ macro_rules! store_methods {
         /// `Conflict` on an object store, if other writers commit so often that no step can finish.
         pub async fn compact(&self) -> $crate::error::Result<()> {
             self.handle().repository.compact().await
-        }
-
-        /// Reads every record, index page and block of every retained version of the store, checks their checksums,
-        /// and recomputes their counts and fingerprints. It goes on past damage, and lists all that it finds.
-        ///
-        /// The data of a host database's prepared transactions is checked too.
-        pub async fn verify(&self) -> $crate::error::Result<$crate::repository::Report> {
-            self.handle().repository.verify().await
         }
 
         /// Starts a series of pauses between attempts at one transaction.
@@ -154,6 +149,7 @@ macro_rules! store_methods {
             &self,
             changes: impl IntoIterator<Item = $crate::repository::ChangeSet>,
         ) -> $crate::error::Result<u64> {
+            self.check_writable()?;
             self.handle().repository.commit_changes(Vec::from_iter(changes)).await
         }
     };

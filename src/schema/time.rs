@@ -56,7 +56,7 @@ macro_rules! define_unit {
             pub const ALL: &[Self] = &[$(Self::$unit),+];
 
             /// What NumPy calls it.
-            pub const fn code(self) -> &'static str {
+            pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$unit => $code,)+
                 }

@@ -147,3 +147,31 @@ fn deal<K: Distance, const W: usize>(
     }
     places
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn batches_of_any_length_and_spread_come_out_as_from_a_stable_sort() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for len in [2, RADIX_LEN, 3000, 2 * BUCKETED_LEN] {
+            for (bits, is_skewed) in
+                [(1, false), (9, false), (32, false), (33, true), (64, false), (127, true)]
+            {
+                let mut elements = Elements::new(size_of::<u32>());
+                for serial in 0..len as u32 {
+                    let shift = u128::BITS - bits + if is_skewed { rng.random_range(0..bits) } else { 0 };
+                    elements.push(Position(5 + (rng.random::<u128>() >> shift)), &serial.to_le_bytes());
+                }
+                let unsorted = elements.clone();
+                let mut expected: Vec<_> = unsorted.iter().collect();
+                expected.sort_by_key(|(position, _)| *position);
+                sort(&mut elements);
+                assert!(elements.iter().eq(expected), "{len} keys of {bits} bits");
+            }
+        }
+    }
+}

@@ -45,7 +45,7 @@ impl Image {
     /// Describes a copy that is not intact. `place` names the head.
     pub(super) fn damage(&self, place: &str) -> Option<Error> {
         let at = COPIES.into_iter().find(|&at| self.copy(at).is_none())?;
-        Some(err!(Corrupt, "the copy at byte {at} of {place} is damaged; the next commit mends it"))
+        Some(err!(Corrupt, "the copy at byte {at} of {place} is damaged; the next commit repairs it"))
     }
 
     /// Whether either copy begins as ours do.

@@ -89,6 +89,18 @@ impl<T: Value> Tensor<T> {
     read_methods!();
     store_methods!();
 
+    fn check_writable(&self) -> Result<()> {
+        self.core.store().check_writable()
+    }
+
+    /// Reads every record, index page and block of every retained version of the store, checks their checksums,
+    /// and recomputes their counts and fingerprints. It goes on past damage, and lists all that it finds.
+    ///
+    /// The data of a host database's prepared transactions is checked too.
+    pub async fn verify(&self) -> Result<crate::Report> {
+        self.core.repository.verify().await
+    }
+
     /// The kind, type, shape and blocking.
     pub fn schema(&self) -> Schema {
         self.core.newest().content.schema.as_stored()

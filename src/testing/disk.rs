@@ -9,7 +9,7 @@ use std::{
 use parking_lot::MutexGuard;
 
 use super::{
-    Fault, Share, SyncKind,
+    Fault, NetworkFs, SyncKind,
     machine::{Machine, State},
     media::Media,
     process::Process,
@@ -70,11 +70,11 @@ impl SimDisk {
     }
 
     /// Like [`Self::location`], as one of several hosts reaches it over a network.
-    pub fn shared_location(&self, folder: impl AsRef<Path>, share: Share, host: u32) -> Location {
+    pub fn shared_location(&self, folder: impl AsRef<Path>, share: NetworkFs, host: u32) -> Location {
         self.mount(folder.as_ref(), Profile::FOLDER, Some((share, host)))
     }
 
-    fn mount(&self, folder: &Path, profile: Profile, share: Option<(Share, u32)>) -> Location {
+    fn mount(&self, folder: &Path, profile: Profile, share: Option<(NetworkFs, u32)>) -> Location {
         let machine = self.0.clone();
         Location::mounted("sim", Path::new("/").join(folder), profile, move || {
             Arc::new(Process::start(&machine, share))

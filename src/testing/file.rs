@@ -9,7 +9,7 @@ use std::{
 use rustix::io::Errno;
 
 use super::{
-    Fault, Share, SyncKind,
+    Fault, NetworkFs, SyncKind,
     fault::Operation,
     machine::{HeldLock, State},
     media::NodeId,
@@ -27,7 +27,7 @@ pub(super) struct SimFile {
 
 impl SimFile {
     fn lock_scope(&self) -> Option<u32> {
-        self.process.host().filter(|_| self.process.is_on(Share::LocalLocks))
+        self.process.host().filter(|_| self.process.is_on(NetworkFs::LocalLocks))
     }
 
     /// Whether another open file holds a lock that `wanted` cannot go with.
@@ -40,7 +40,7 @@ impl SimFile {
     }
 
     fn check_mandatory_lock(&self, state: &State, wanted: Lock) -> io::Result<()> {
-        let is_denied = self.process.is_on(Share::Smb) && self.is_excluded(state, wanted);
+        let is_denied = self.process.is_on(NetworkFs::Smb) && self.is_excluded(state, wanted);
         if is_denied { Err(Errno::ACCESS.into()) } else { Ok(()) }
     }
 

@@ -9,11 +9,11 @@ mod fault;
 mod file;
 mod machine;
 mod media;
+mod network;
 mod process;
 mod rng;
-mod share;
 
 pub use cancel::drop_at_yield;
 pub use disk::SimDisk;
 pub use fault::{Fault, SyncKind};
-pub use share::Share;
+pub use network::NetworkFs;

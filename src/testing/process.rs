@@ -10,7 +10,7 @@ use std::{
 use parking_lot::MutexGuard;
 
 use super::{
-    Fault, Share, SyncKind,
+    Fault, NetworkFs, SyncKind,
     fault::Operation,
     file::SimFile,
     machine::{Machine, State},
@@ -23,11 +23,11 @@ pub(super) struct Process {
     pub machine: Arc<Machine>,
     pub crashes: u64,
     /// The network file system that it goes through, and its host.
-    pub share: Option<(Share, u32)>,
+    pub share: Option<(NetworkFs, u32)>,
 }
 
 impl Process {
-    pub(super) fn start(machine: &Arc<Machine>, share: Option<(Share, u32)>) -> Self {
+    pub(super) fn start(machine: &Arc<Machine>, share: Option<(NetworkFs, u32)>) -> Self {
         Self { machine: machine.clone(), crashes: machine.state.lock().crashes, share }
     }
 
@@ -35,7 +35,7 @@ impl Process {
         self.machine.begin(self.crashes, operation)
     }
 
-    pub fn is_on(&self, wanted: Share) -> bool {
+    pub fn is_on(&self, wanted: NetworkFs) -> bool {
         self.share.is_some_and(|(share, _)| share == wanted)
     }
 
@@ -67,10 +67,10 @@ impl FileSystem for Process {
     fn mount(&self, _: &Path) -> Mount {
         Mount {
             is_shared: self.share.is_some(),
-            has_mandatory_locks: self.is_on(Share::Smb),
+            has_mandatory_locks: self.is_on(NetworkFs::Smb),
             locks_only_on: self
                 .host()
-                .filter(|_| self.is_on(Share::LocalLocks))
+                .filter(|_| self.is_on(NetworkFs::LocalLocks))
                 .map(|host| format!("host-{host}")),
         }
     }

@@ -147,7 +147,7 @@ impl HeadChange<Node> for Commit {
         self.has_yielded = false;
         self.adds_rows = false;
         let pins = update.pins().await?;
-        if self.host_id.is_none() && (!self.changes.is_empty() || self.unborn.is_some()) {
+        if self.host_id.is_none() && !self.changes.is_empty() {
             check_unreserved(&pins)?;
         }
         let head = match &self.unborn {

@@ -62,10 +62,10 @@ fn repair_mends_what_it_can_and_lists_the_rest() {
     let output = shell.run("repair atlas --from backup");
     assert_eq!(
         (output.status.code(), &*text(output.stderr)),
-        (Some(1), "error: 1 fault could not be mended\n")
+        (Some(1), "error: 1 fault could not be repaired\n")
     );
     let listed = text(output.stdout);
-    let expected = "mended 1 fault, with 32 B from the replica\nmember \"X\": region [2:3, 0:4]: block 2";
+    let expected = "repaired 1 fault, with 32 B from the replica\nmember \"X\": region [2:3, 0:4]: block 2";
     assert!(listed.starts_with(expected), "{listed}");
     assert_eq!(shell.ok("get atlas 1,1 --member X"), MARK.to_string());
 

@@ -17,7 +17,12 @@ use crate::{
 };
 
 async fn repair(disk: &SimDisk, folder: &str, from: &str) -> Result<RepairReport> {
-    replica::repair_with(disk.tiny_location(folder), disk.tiny_location(from), no_memory()).await
+    replica::repair_with(
+        disk.tiny_location(folder),
+        disk.tiny_location(from),
+        replica::RepairOptions::default().with_options(no_memory()),
+    )
+    .await
 }
 
 async fn synced_scene(seed: u64) -> Verdict<SimDisk> {
@@ -65,7 +70,7 @@ fn check_any_file(seed: u64, folder: &str, from: &str) -> Verdict {
             println!("{harm}");
             let was_sound = is_sound(&disk, folder).await;
             let report = repair(&disk, folder, from).await?;
-            assert!(report.is_sound() && (report.mended == 0) == was_sound, "{harm}: {report:?}");
+            assert!(report.is_sound() && (report.repaired == 0) == was_sound, "{harm}: {report:?}");
             repairs += usize::from(!was_sound);
             disk.cut_power();
             assert_eq!(state_of(&disk, folder).await?, expected, "{harm}");
@@ -103,7 +108,7 @@ fn a_store_that_has_only_its_head_left_is_repaired() -> Verdict {
         let expected = state_of(&disk, FOLDER).await?;
         segments(&disk)?.iter().try_for_each(|path| disk.remove(path))?;
         let report = repair(&disk, FOLDER, REPLICA).await?;
-        assert!(report.is_sound() && report.took_tags && report.went_back_to.is_none(), "{report:?}");
+        assert!(report.is_sound() && report.tags_replaced && report.rolled_back_to.is_none(), "{report:?}");
         assert_eq!(state_of(&disk, FOLDER).await?, expected);
         Ok(())
     })
@@ -141,7 +146,7 @@ fn a_repair_from_an_old_replica_or_a_stranger_invents_nothing_and_leaves_the_res
             for from in ["stranger", REPLICA] {
                 let report = repair(&disk, FOLDER, from).await?;
                 assert!(!report.is_sound() || is_sound(&disk, FOLDER).await, "{harm}: {report:?}");
-                outcomes[usize::from(report.is_sound())] += usize::from(report.mended > 0);
+                outcomes[usize::from(report.is_sound())] += usize::from(report.repaired > 0);
                 for ((found, before), right) in
                     readable(&disk, newest).await.iter().zip(&before).zip(&versions)
                 {

@@ -4,19 +4,19 @@ use std::{io, sync::mpsc, time::Duration};
 
 use blocktensor::{
     ErrorKind, Kind, Result, Tensor, block_on,
-    testing::{Share, SimDisk},
+    testing::{NetworkFs, SimDisk},
 };
 
 use crate::fixture::{self, FOLDER, no_memory, values};
 
-const SHARES: [Share; 3] = [Share::Nfs, Share::LocalLocks, Share::Smb];
+const SHARES: [NetworkFs; 3] = [NetworkFs::Nfs, NetworkFs::LocalLocks, NetworkFs::Smb];
 
-async fn open(disk: &SimDisk, share: Share, host: u32) -> Result<Tensor<i32>> {
+async fn open(disk: &SimDisk, share: NetworkFs, host: u32) -> Result<Tensor<i32>> {
     let options = no_memory().with_lock_timeout(Duration::from_millis(1));
     Tensor::open_with(disk.shared_location(FOLDER, share, host), options).await
 }
 
-async fn create(share: Share) -> Result<SimDisk> {
+async fn create(share: NetworkFs) -> Result<SimDisk> {
     let disk = SimDisk::new(1);
     fixture::build(disk.shared_location(FOLDER, share, 1), Kind::Dense).await.map(|_| disk)
 }
@@ -37,7 +37,7 @@ async fn reclaim_under(holder: &Tensor<i32>, reclaimer: &Tensor<i32>) -> Result<
 fn leases_hold_on_one_host_of_any_share_and_between_hosts_where_locks_do() -> Result<()> {
     block_on(async {
         let one_host = SHARES.map(|share| (share, 1));
-        for (share, host) in one_host.into_iter().chain([(Share::Nfs, 2), (Share::Smb, 2)]) {
+        for (share, host) in one_host.into_iter().chain([(NetworkFs::Nfs, 2), (NetworkFs::Smb, 2)]) {
             let disk = create(share).await?;
             let reclaimer = open(&disk, share, host).await?;
             for outcome in reclaim_under(&open(&disk, share, 1).await?, &reclaimer).await? {
@@ -57,9 +57,9 @@ fn leases_hold_on_one_host_of_any_share_and_between_hosts_where_locks_do() -> Re
 #[test]
 fn a_commit_never_publishes_a_segment_that_another_host_has_reclaimed() -> Result<()> {
     block_on(async {
-        let disk = create(Share::LocalLocks).await?;
-        let writer = open(&disk, Share::LocalLocks, 1).await?;
-        let reclaimer = open(&disk, Share::LocalLocks, 2).await?;
+        let disk = create(NetworkFs::LocalLocks).await?;
+        let writer = open(&disk, NetworkFs::LocalLocks, 1).await?;
+        let reclaimer = open(&disk, NetworkFs::LocalLocks, 2).await?;
         // This write reads nothing, so it has no base whose loss would stop it first.
         let (sender, outcome) = mpsc::channel();
         for step in 0.. {
@@ -75,7 +75,7 @@ fn a_commit_never_publishes_a_segment_that_another_host_has_reclaimed() -> Resul
             });
             let written = writer.write(&values(step as i32 + 2)).await;
             disk.clear_faults();
-            let fresh = open(&disk, Share::LocalLocks, 2).await?;
+            let fresh = open(&disk, NetworkFs::LocalLocks, 2).await?;
             assert!(fresh.verify().await?.is_sound(), "step {step}");
             assert_eq!(fresh.read().await?, if written.is_ok() { values(step as i32 + 2) } else { before });
             assert!(outcome.try_recv().is_ok(), "no step lost its segments");
@@ -116,7 +116,7 @@ fn two_hosts_never_lose_a_commit_and_one_is_refused_where_locks_do_not_stop_it()
             error.io_error().map(io::Error::kind) == Some(io::ErrorKind::ResourceBusy)
                 && error.message().contains("host-1")
         };
-        assert!(!refusals.is_empty() && refusals.iter().any(is_by_host) == (share == Share::LocalLocks));
+        assert!(!refusals.is_empty() && refusals.iter().any(is_by_host) == (share == NetworkFs::LocalLocks));
     }
     Ok(())
 }

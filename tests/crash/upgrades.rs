@@ -12,7 +12,7 @@ const FOLDER: &str = "store";
 
 /// The values of the lone tensor, or those of the group's.
 async fn values(disk: &SimDisk) -> Result<ArrayD<i32>> {
-    let (view, report) = match Member::open(disk.tiny_location(FOLDER), no_memory()).await? {
+    let (view, report) = match Member::open_with(disk.tiny_location(FOLDER), no_memory()).await? {
         Member::Group(group) => (group.view("X").await?, group.verify().await?),
         _ => {
             let tensor = Tensor::open(disk.tiny_location(FOLDER)).await?;

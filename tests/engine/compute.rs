@@ -27,7 +27,7 @@ async fn results_have_numpys_types_and_values() -> Result<()> {
         assert_eq!((&x / 2).over([1]).max().read().await?, array![1f64, 2.0, 0.5].into_dyn());
         assert_eq!((&x % 3).slice(s![0]).read().await?, array![2, 0, 2].into_dyn());
         assert_eq!((10 - &x).over_all().argmax().item().await?, 0);
-        assert_eq!(x.greater(0).choose(&x, -1).slice(s![2]).read().await?, array![1, -1, -1].into_dyn());
+        assert_eq!(x.greater(0).if_else(&x, -1).slice(s![2]).read().await?, array![1, -1, -1].into_dyn());
         assert_eq!(x.group_by(1, [1, 1, 0]).mean().slice(s![0]).read().await?, array![2.0, -3.5].into_dyn());
         assert_eq!(x.transpose([1, 0]).matmul(&array![1, 2, 3]).read().await?, array![-4, 0, 10].into_dyn());
     }
@@ -103,7 +103,7 @@ async fn one_evaluation_sees_one_version_of_a_group() -> Result<()> {
 #[tokio::test]
 async fn a_prepared_expression_keeps_its_version() -> Result<()> {
     let tensor = stored(KINDS[1], &array![[1, 0], [0, 3]]).await?;
-    let share = (tensor.expr() / tensor.expr().over_all().max()).prepared().await?;
+    let share = (tensor.expr() / tensor.expr().over_all().max()).precompute().await?;
     tensor.view().fill(9).await?;
     let copy = share.copy_to(Location::memory(), share.schema_for_copy().await?).await?;
     assert_eq!(copy.schema().kind(), Kind::Sparse);

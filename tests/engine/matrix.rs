@@ -36,6 +36,7 @@ async fn compare(seed: u64, shape: [u64; 2], count: usize, block_size: usize, vi
         let csr = view.to_csr().await?;
         let streamed: Vec<_> = view.elements().try_collect().await?;
         let coo = view.to_coo().await?;
+        assert!(view.to_coo_as::<i32>().await?.iter().eq(coo.iter()), "seed {seed}");
         assert!(streamed.iter().map(|(coord, _)| coord[0]).eq(coo.columns().next().unwrap().iter().copied()));
         assert!(streamed.iter().map(|(coord, _)| coord[1]).eq(coo.columns().nth(1).unwrap().iter().copied()));
         assert!(streamed.iter().map(|(_, value)| value).eq(coo.values()));

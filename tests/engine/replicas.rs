@@ -204,7 +204,7 @@ fn damage_is_named_by_region_never_synced_and_repaired_under_an_open_handle() ->
         assert_eq!(Tensor::<i32>::open(&late).await.unwrap_err().kind(), ErrorKind::NotFound);
 
         let report = replica::repair(&source, &target).await?;
-        assert_eq!((report.mended, report.bytes, report.is_sound()), (1, TILE_BYTES, true));
+        assert_eq!((report.repaired, report.bytes, report.is_sound()), (1, TILE_BYTES, true));
         assert_eq!(tensor.read().await?, ramp().into_dyn());
         assert_eq!(tensor.version(), 2);
         Ok(())
@@ -229,7 +229,7 @@ fn a_lost_head_goes_back_to_the_version_of_a_replica_but_not_of_a_stranger() -> 
             replica::repair(folder.path(), &stranger).await.unwrap_err().kind(),
             ErrorKind::InvalidInput
         );
-        assert_eq!(replica::repair(folder.path(), &target).await?.went_back_to, Some(2));
+        assert_eq!(replica::repair(folder.path(), &target).await?.rolled_back_to, Some(2));
         assert_eq!(Tensor::<i32>::open(folder.path()).await?.read().await?, ramp().into_dyn());
         Ok(())
     })

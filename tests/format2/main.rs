@@ -36,7 +36,7 @@ async fn assert_whole(group: &Group, compression: Compression) -> Result<()> {
 }
 
 async fn sizes(group: &Group) -> Result<BTreeMap<String, u64>> {
-    Ok(group.walk().await?.into_iter().map(|member| (member.path, member.bytes)).collect())
+    Ok(group.walk().await?.into_iter().map(|member| (member.path, member.stored_bytes)).collect())
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ async fn a_folder_is_repaired_from_a_replica_on_s3_with_only_the_damaged_block()
     fs::write(largest, bytes)?;
 
     let (report, traffic) = site.proxy.watch(replica::repair(folder.path(), site.proxied())).await;
-    assert_eq!(report.map(|report| (report.mended, report.bytes, report.is_sound()))?, (1, 32 << 10, true));
+    assert_eq!(report.map(|report| (report.repaired, report.bytes, report.is_sound()))?, (1, 32 << 10, true));
     assert_costs(&traffic, 9, 16 << 10);
     assert!(tensor.verify().await?.is_sound());
     Ok(())
@@ -139,7 +139,7 @@ async fn a_store_on_s3_is_repaired_from_a_folder_after_an_object_or_the_head_is_
 
     site.remove("head").await;
     assert_eq!(kind(site.open().await), ErrorKind::Corrupt);
-    assert_eq!(replica::repair(site.direct(), &source).await?.went_back_to, Some(2));
+    assert_eq!(replica::repair(site.direct(), &source).await?.rolled_back_to, Some(2));
     site.assert_sound().await?;
     assert_eq!(site.open().await?.fingerprint(), tensor.fingerprint());
     Ok(())

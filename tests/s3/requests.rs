@@ -181,3 +181,20 @@ async fn on_s3_a_write_waits_for_its_uploads_rather_than_pass_the_budget() -> Re
     assert_eq!(site.open().await?.nonzeros(), 2048 * 1024);
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "needs scripts/with-s3.sh"]
+async fn on_s3_one_request_serves_four_neighbouring_rows_of_tiles() -> Result<()> {
+    let site = Site::new().await;
+    // A row of tiles takes 512 KiB, which is too far to read across. The last group has two rows.
+    let schema = Schema::dense(DType::I64, [4, 40, 4096])?.with_tile([4, 4, 64])?;
+    let values = ndarray::Array::from_shape_fn([4, 40, 4096], |(z, y, x)| (1 + z + 4 * y + 160 * x) as i64);
+    site.create(schema).await?.write(&values).await?;
+    let tensor = Tensor::<i64>::open(site.proxied()).await?;
+    tensor.get([0, 0, 0]).await?;
+    let (found, traffic) = site.proxy.watch(tensor.slice(s![.., .., 1000..1100])?.read()).await;
+    assert_eq!(found?, values.slice(ndarray::s![.., .., 1000..1100]).into_dyn());
+    assert_requests(&traffic, 3);
+    assert_eq!(tensor.view().read().await?, values.into_dyn());
+    Ok(())
+}

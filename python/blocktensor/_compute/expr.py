@@ -69,9 +69,9 @@ class Expr(Graph):
         """Computes it: a NumPy array, or a NumPy scalar if it has no axes."""
         return self._read()[()] if self.ndim == 0 else self._read()
 
-    def prepared(self) -> Expr:
+    def precompute(self) -> Expr:
         """The same expression with its versions fixed and its reductions computed, for when it is used many times."""
-        return Expr(*Graph._prepare_all([self]))
+        return Expr(*Graph._precompute_all([self]))
 
     def to_scipy(self, format: str | None = None) -> Any:
         """Computes the nonzeros as a SciPy sparse array: by default CSR for a matrix, and otherwise COO."""
@@ -79,7 +79,7 @@ class Expr(Graph):
 
     def to_linear_operator(self) -> Any:
         """A matrix as a SciPy `LinearOperator`, for `svds`, `eigsh` and the like. Each product is a pass over it."""
-        return linear.operator(self.prepared())
+        return linear.operator(self.precompute())
 
     def astype(self, dtype: DTypeLike) -> Expr:
         """The elements in another type. A float that an integer type has no value for is refused when it is met."""
@@ -250,7 +250,7 @@ class Expr(Graph):
 
     def __iter__(self) -> Iterator[Expr]:
         rows = range(len(self))
-        prepared = self.prepared()
+        prepared = self.precompute()
         return (prepared[row] for row in rows)
 
     def item(self) -> Any:
@@ -277,4 +277,4 @@ class Expr(Graph):
 
 def compute(*expressions: Expr) -> tuple[Any, ...]:
     """The `result()` of each expression. They see the same versions, and reductions of the same axes share one pass."""
-    return tuple(Expr(graph).result() for graph in Graph._prepare_all(expressions))
+    return tuple(Expr(graph).result() for graph in Graph._precompute_all(expressions))

@@ -14,5 +14,5 @@ def as_index(key: Expr, shape: tuple[int, ...]) -> Any:
     """The expression as an array; or if it is a sparse or huge mask, the coordinates that it selects."""
     if key.dtype.kind != "b" or key.ndim == 0 or key.shape != shape[: key.ndim]:
         return key._read()
-    mask = key.prepared()
+    mask = key.precompute()
     return tuple(mask.to_coo()[0]) if mask.size > MOST_FLAGS or mask._is_sparse() else mask._read()

@@ -73,7 +73,7 @@ def field_of(member: Any, path: str) -> Field:
         dtype = dtype.newbyteorder("=")
     prefix = path.replace("/", "_")
     return Field(
-        dims=tuple(name or f"{prefix}_dim_{axis}" for axis, name in enumerate(member.dims)),
+        dims=tuple(name or f"{prefix}_dim_{axis}" for axis, name in enumerate(member.dims or [None] * member.ndim)),
         shape=member.shape,
         dtype=dtype,
         attrs=_attrs_of(member),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -98,3 +98,25 @@ def import_group(
             with reporting("importing", progress) as report:
                 new._writer.import_file("", task._replace(file=task.file._replace(progress=report)), as_group=True)
         return finish(new)
+
+
+def commit_at(
+    location: Location,
+    attempt: Callable[[GroupTransaction], None],
+    storage_options: StorageOptions | None,
+    memory: int | Budget | None,
+    lock_timeout: float | None,
+    *,
+    may_create: bool = True,
+) -> Group:
+    """Makes `attempt` the next commit of the group at a location, or the first of a new one."""
+    try:
+        root = open_group(location, storage_options=storage_options, memory=memory, lock_timeout=lock_timeout)
+    except FileNotFoundError:
+        if not may_create:
+            raise
+        with building(place(location, storage_options, memory, lock_timeout)) as new:
+            attempt(new)
+            return finish(new)
+    root.retry(attempt)
+    return root

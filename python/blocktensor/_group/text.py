@@ -69,7 +69,7 @@ class _Text(TextIndexer, abc.ABC):
         return math.prod(self.shape)
 
     @property
-    def dims(self) -> tuple[str | None, ...]:
+    def dims(self) -> tuple[str | None, ...] | None:
         """The name of each axis, or None."""
         return self._handle.dims()
 

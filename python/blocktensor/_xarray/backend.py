@@ -152,6 +152,6 @@ class _Store(AbstractDataStore):  # type: ignore[misc]
         return notes.read_attrs(self._group)
 
     def get_encoding(self) -> dict[str, Any]:
-        used = {dim for member in self._arrays.values() for dim in member.dims}
+        used = {dim for member in self._arrays.values() for dim in member.dims or ()}
         unlimited = used.intersection(notes.of(self._group).get("unlimited", []))
         return {"source": self._group.location, "version": self._group.version, "unlimited_dims": unlimited}

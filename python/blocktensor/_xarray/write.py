@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import xarray as xr
 
-from blocktensor._create import Compression, Location, StorageOptions, place
+from blocktensor._create import Compression, Location, StorageOptions
 from blocktensor._files import job, labelled
-from blocktensor._group.create import building, finish, open_group
+from blocktensor._group.create import commit_at
 from blocktensor._group.group import Group
 from blocktensor._group.transaction import GroupTransaction
 from blocktensor._native import Budget
@@ -24,14 +24,14 @@ Contents = dict[str, Content]
 
 def write(
     data: Any,
-    target: Location | Group,
+    location: Location | Group,
     *,
     group: str | None = None,
     append_dim: str | None = None,
     region: Mapping[str, slice | Literal["auto"]] | Literal["auto"] | None = None,
     update: bool = False,
     overwrite: bool = False,
-    exact: bool = True,
+    allow_rounding: bool = False,
     encoding: Mapping[str, Mapping[str, Any]] | None = None,
     compression: Compression | None = None,
     storage_options: StorageOptions | None = None,
@@ -45,13 +45,13 @@ def write(
 
     Args:
         data: A `Dataset` or a `DataTree`, in memory, lazily indexed or backed by Dask.
-        target: A location, or an open group.
-        group: The path of a subgroup of the target.
+        location: A path or a URL, or an open group.
+        group: The path of a subgroup to write to.
         append_dim: Adds to the end of this dimension. Variables without it must equal the stored ones.
         region: Replaces part of the stored variables: a slice for each dimension, or "auto" to find it by its labels.
         update: Adds variables and attributes, replaces those of the same names, and keeps the others.
         overwrite: Replaces all that is in the group, as a new version.
-        exact: Whether an append or a region refuses values that the stored type or packing would round.
+        allow_rounding: Lets an append or a region round values to the stored type or packing, and not refuse them.
         encoding: For each new variable, xarray's keys such as `dtype`, `units` and `scale_factor`, and our `tile`,
             `block_size` and `compression`. For a tree, that for each path.
         compression: That of the new variables.
@@ -66,6 +66,11 @@ def write(
         raise ValueError("only one of append_dim, region, update and overwrite can be given")
     if changes_part and (encoding or compression):
         raise ValueError("an append or a region keeps the stored encoding and compression")
+    if allow_rounding and not changes_part:
+        raise ValueError(
+            "allow_rounding is for an append or a region; new variables are rounded as their encoding says"
+        )
+    exact = not allow_rounding
     base = (group or "").strip("/")
     contents = {labelled.joined(base, path): content for path, content in _contents(data, encoding or {}).items()}
     piece_bytes = job.piece_bytes(memory)
@@ -81,32 +86,17 @@ def write(
             work = _add(txn, contents, update, compression, piece_bytes)
         copies.run(work, piece_bytes)
 
-    if isinstance(target, Group):
+    if isinstance(location, Group):
         if storage_options is not None or lock_timeout is not None:
             raise ValueError("an open group keeps its own storage_options and lock_timeout")
-        root = target
+        root = location
         root.retry(attempt)
     else:
-        options = {"storage_options": storage_options, "memory": memory, "lock_timeout": lock_timeout}
-        root = _commit_at(os.path.expanduser(target), options, attempt, may_create=not changes_part)
+        root = commit_at(
+            os.path.expanduser(location), attempt, storage_options, memory, lock_timeout, may_create=not changes_part
+        )
     written: Group = root[base] if base else root
     return written
-
-
-def _commit_at(
-    location: str, options: dict[str, Any], attempt: Callable[[GroupTransaction], None], may_create: bool
-) -> Group:
-    try:
-        root = open_group(location, **options)
-    except FileNotFoundError:
-        if not may_create:
-            raise
-        where = place(location, options["storage_options"], options["memory"], options["lock_timeout"])
-        with building(where) as new:
-            attempt(new)
-            return finish(new)
-    root.retry(attempt)
-    return root
 
 
 def _contents(data: Any, encoding: Mapping[str, Any]) -> Contents:
@@ -172,7 +162,7 @@ def _append(txn: GroupTransaction, contents: Contents, dim: str, exact: bool, pi
         _group_at(txn, path)
     for owner in {_owner(txn, path, dim) for path in growing}:
         for path, group in labelled.tree(_group_at(txn, owner), owner):
-            has_dim = any(dim in member.dims for member in labelled.arrays(group).values())
+            has_dim = any(dim in (member.dims or ()) for member in labelled.arrays(group).values())
             if has_dim and path not in growing and _owner(txn, path, dim) == owner:
                 raise ValueError(
                     f"the group {'/' + path!r} shares the dimension {dim!r}; append a tree that has it too"

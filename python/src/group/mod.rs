@@ -82,7 +82,7 @@ pub fn member_info<'py>(py: Python<'py>, member: &blocktensor::MemberInfo) -> Py
             dtype: dtype,
             dims: schema::dims_to_python(py, &dims, shape.len())?,
             nnz: member.nonzeros,
-            stored_bytes: member.bytes,
+            stored_bytes: member.stored_bytes,
         }
     )
 }

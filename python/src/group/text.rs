@@ -117,7 +117,7 @@ impl TextHandle {
         PyTuple::new(py, &**self.schema(py)?.shape())
     }
 
-    fn dims<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    fn dims<'py>(&self, py: Python<'py>) -> PyResult<schema::Names<'py>> {
         let schema = self.schema(py)?;
         schema::dims_to_python(py, schema.dims(), schema.shape().rank())
     }

@@ -148,9 +148,9 @@ impl GroupWriter {
         let txn = &mut *self.lock(py)?;
         callbacks.run(py, async {
             if as_group || formats::holds_several(&source, &options).await? {
-                formats::import_group_into(source, txn, path, options).await
+                formats::import_group_member(source, txn, path, options).await
             } else {
-                formats::import_into(source, txn, path, options).await
+                formats::import_member(source, txn, path, options).await
             }
         })
     }

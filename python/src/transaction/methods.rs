@@ -47,7 +47,7 @@ impl Transaction {
 
     /// The name of each axis, or None, as this transaction sees them.
     #[getter]
-    fn dims<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    fn dims<'py>(&self, py: Python<'py>) -> PyResult<schema::Names<'py>> {
         let dims = self.writer(py)?.schema().dims().clone();
         schema::dims_to_python(py, &dims, self.rank)
     }

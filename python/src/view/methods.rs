@@ -80,9 +80,9 @@ impl View {
         self.origin.place().mode()
     }
 
-    /// The name of each axis, or None. An axis has none if it is new, or comes from several.
+    /// A name or None for each axis, or just None if no axis has a name. An axis has none if it is new, or comes from several.
     #[getter]
-    fn dims<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    fn dims<'py>(&self, py: Python<'py>) -> PyResult<schema::Names<'py>> {
         let view = self.selected(py)?;
         schema::dims_to_python(py, view.dims(), view.shape().rank())
     }

@@ -137,8 +137,9 @@ impl Copy {
         let target = &self.target;
         if self.salvage {
             let Version { dir, at } = self.source.version;
-            let report =
-                replica::salvage_with(dir.location, &target.location, at, target.options(options)).await?;
+            let options =
+                replica::SalvageOptions::default().with_options(target.options(options)).with_revision(at);
+            let report = replica::salvage_with(dir.location, &target.location, options).await?;
             return super::replica::print_salvage(&report, self.json);
         }
         let source = self.source.version.open_member(options.clone()).await?;

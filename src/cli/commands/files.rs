@@ -139,9 +139,9 @@ impl Import {
         }
         let mut txn = target.begin(options).await?;
         if is_group {
-            formats::import_group_into(source, &mut txn, target.path(), import).await?;
+            formats::import_group_member(source, &mut txn, target.path(), import).await?;
         } else {
-            formats::import_into(source, &mut txn, target.path(), import).await?;
+            formats::import_member(source, &mut txn, target.path(), import).await?;
         }
         Ok(txn.finish().await?)
     }

@@ -127,7 +127,7 @@ impl Info {
             Fact::count("block_size", schema.block_size() as u64),
             Fact::count("blocks", snapshot.blocks()),
             Fact::word("compression", schema.compression()),
-            Fact::new("ratio", ratio, format_args!("{:.2}", ratio.unwrap_or_default())),
+            Fact::new("compression_ratio", ratio, format_args!("{:.2}", ratio.unwrap_or_default())),
             Fact::new("bytes_on_disk", bytes, HumanBytes(bytes)),
             Fact::new("version", snapshot.version(), snapshot.version()),
             Fact::kept(tensor.keep_versions().await?),
@@ -164,7 +164,7 @@ pub(super) fn member_json(member: &MemberInfo) -> Value {
         json["shape"] = json!(**shape);
         json["dims"] = dims_json(dims);
         json["nonzeros"] = member.nonzeros.into();
-        json["bytes"] = member.bytes.into();
+        json["stored_bytes"] = member.stored_bytes.into();
     }
     json
 }
@@ -185,7 +185,7 @@ fn print_tree(members: &[MemberInfo]) -> Outcome {
         if let Some(((dtype, dims), shape)) = array.zip(member.schema.shape()) {
             let kind = if kind == dtype { kind } else { format!("{kind} {dtype}") };
             let dims = if dims.is_empty() { String::new() } else { format!(" {dims:?}") };
-            line += &format!("  {kind} {shape}{dims}, {}", HumanBytes(member.bytes));
+            line += &format!("  {kind} {shape}{dims}, {}", HumanBytes(member.stored_bytes));
         }
         output::line(line.trim_end())?;
     }

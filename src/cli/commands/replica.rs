@@ -74,7 +74,7 @@ impl Sync {
 /// Replace what is damaged or missing with copies from a replica
 #[derive(Args)]
 #[command(
-    after_help = "What cannot be mended stays as it is, and is listed. The exit status is 1 if there is any.
+    after_help = "What cannot be repaired stays as it is, and is listed. The exit status is 1 if there is any.
 
 Examples:
   blocktensor repair atlas --from s3://lab/atlas"
@@ -93,36 +93,37 @@ pub struct Repair {
 
 impl Repair {
     pub async fn run(self, options: Options) -> Outcome {
+        let options = replica::RepairOptions::default().with_options(options);
         let report = replica::repair_with(&self.location, &self.from, options).await?;
         let printed = self.print(&report);
-        conclude(printed, &report.damage, "could not be mended")
+        conclude(printed, &report.damage, "could not be repaired")
     }
 
     fn print(&self, report: &RepairReport) -> Outcome {
-        let RepairReport { mended, bytes, went_back_to, took_tags, damage } = report;
+        let RepairReport { repaired, bytes, rolled_back_to, tags_replaced, damage } = report;
         if self.json {
             return output::line(json!({
-                "mended": mended,
+                "repaired": repaired,
                 "bytes": bytes,
-                "went_back_to": went_back_to,
-                "took_tags": took_tags,
+                "rolled_back_to": rolled_back_to,
+                "tags_replaced": tags_replaced,
                 "damage": damage_json(damage),
             }));
         }
-        if let Some(version) = went_back_to {
+        if let Some(version) = rolled_back_to {
             return output::line(format_args!(
                 "the head was lost, so the store went back to the replica's version {version}; any later commit is gone"
             ));
         }
-        if *mended == 0 && damage.is_empty() {
+        if *repaired == 0 && damage.is_empty() {
             return output::line("ok: nothing is damaged");
         }
         output::line(format_args!(
-            "mended {}, with {} from the replica",
-            counted(*mended, "fault"),
+            "repaired {}, with {} from the replica",
+            counted(*repaired, "fault"),
             HumanBytes(*bytes)
         ))?;
-        if *took_tags {
+        if *tags_replaced {
             output::line("the tags and the count of versions to keep were lost, and are now the replica's")?;
         }
         damage.iter().try_for_each(output::line)

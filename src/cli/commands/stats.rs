@@ -39,7 +39,7 @@ impl Stats {
             statistics(&view).into_iter().filter_map(|(key, expr)| Some((key, expr?))).unzip();
         let bar = Bar::reading("reading", &view);
         let mut found = Vec::new();
-        for expr in Expr::prepare_all(&exprs).await? {
+        for expr in Expr::precompute_all(&exprs).await? {
             found.push(Number::from(expr.item().await?));
         }
         drop(bar);

@@ -65,7 +65,7 @@ impl Verify {
             }
             Member::Group(group) => {
                 let _bar = Bar::watching("verifying", Store::Group(group.clone()), None);
-                group.verify_version().await
+                group.verify().await
             }
             other => Err(self.version.dir.refuse(&other)),
         }

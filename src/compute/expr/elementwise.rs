@@ -139,7 +139,7 @@ impl<T: Numeric> Expr<T> {
 
 impl Expr<bool> {
     /// NumPy's `where`: `chosen` where this is true, and `other` elsewhere.
-    pub fn choose<U: Numeric>(&self, chosen: impl Into<Expr<U>>, other: impl Into<Expr<U>>) -> Expr<U> {
+    pub fn if_else<U: Numeric>(&self, chosen: impl Into<Expr<U>>, other: impl Into<Expr<U>>) -> Expr<U> {
         self.derive(|flags| flags.choose(chosen.into().node()?, other.into().node()?))
     }
 }

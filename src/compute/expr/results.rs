@@ -40,12 +40,12 @@ impl<T: Numeric> Expr<T> {
     /// # Errors
     /// Those of [`Self::shape`]; `InvalidInput` for a value that an operation refuses; `LimitExceeded` if the result of a
     /// reduction cannot fit in memory; and those of reading a view.
-    pub async fn prepared(&self) -> Result<Self> {
+    pub async fn precompute(&self) -> Result<Self> {
         Ok(Self::new(Ok(self.evaluate(|node| async { Ok(node) }).await?)))
     }
 
-    /// Like [`Self::prepared`], for several at once. They see the same versions, and share their passes over the data.
-    pub async fn prepare_all(exprs: &[Self]) -> Result<Vec<Self>> {
+    /// Like [`Self::precompute`], for several at once. They see the same versions, and share their passes over the data.
+    pub async fn precompute_all(exprs: &[Self]) -> Result<Vec<Self>> {
         let nodes = exprs.iter().map(|expr| expr.node.clone()).collect::<Result<Vec<_>>>()?;
         let prepared = workers_for(&nodes).run(async move { prepare(&nodes).await }).await?;
         Ok(prepared.into_iter().map(|node| Self::new(Ok(node))).collect())
@@ -54,7 +54,7 @@ impl<T: Numeric> Expr<T> {
     /// Computes an expression that has one element.
     ///
     /// # Errors
-    /// As for [`Self::prepared`], and `InvalidInput` if it has another number of elements.
+    /// As for [`Self::precompute`], and `InvalidInput` if it has another number of elements.
     pub async fn item(&self) -> Result<T> {
         let shape = self.shape()?;
         ensure!(shape.size() == 1, InvalidInput, "an expression of shape {shape} is not one element");
@@ -66,7 +66,7 @@ impl<T: Numeric> Expr<T> {
     /// Under [`block_on`](crate::block_on) they go straight there; in an async task they are copied.
     ///
     /// # Errors
-    /// As for [`Self::prepared`], and `InvalidInput` if the buffer has another length.
+    /// As for [`Self::precompute`], and `InvalidInput` if the buffer has another length.
     pub async fn read_bytes(&self, out: &mut [u8]) -> Result<()> {
         let node = self.node()?;
         let found = out.len();
@@ -92,7 +92,7 @@ impl<T: Numeric> Expr<T> {
     /// Computes the nonzeros as coordinate columns. If the expression keeps zeros zero, that costs what is stored.
     ///
     /// # Errors
-    /// As for [`Self::prepared`].
+    /// As for [`Self::precompute`].
     pub async fn to_coo(&self) -> Result<Coo<T>> {
         self.evaluate(|node| async move {
             let coordinates = Coordinates::of(&node.shape, &pass::nonzeros(&node).await?)?;
@@ -106,7 +106,7 @@ impl<T: Numeric + Element> Expr<T> {
     /// Computes it as an array.
     ///
     /// # Errors
-    /// As for [`Self::prepared`], and `LimitExceeded` if it cannot fit in memory.
+    /// As for [`Self::precompute`], and `LimitExceeded` if it cannot fit in memory.
     pub async fn read(&self) -> Result<ArrayD<T>> {
         let shape = self.shape()?;
         let too_large = || err!(LimitExceeded, "an array of shape {shape} cannot fit in memory");

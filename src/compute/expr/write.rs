@@ -23,7 +23,7 @@ impl<T: Numeric> Transaction<T> {
         let target = self.target(selection).await?;
         let shape = expr.shape()?;
         let expr = expr.reshape(&shape[spare_axes(shape, target.shape())?..]).broadcast(target.shape());
-        let node = expr.prepared().await?.node?;
+        let node = expr.precompute().await?.node?;
         self.borrow_for(target.shape().size()).await?;
         self.on_worker(async move |mut draft| {
             pass::write(&node, &mut draft, &target).await?;
@@ -48,10 +48,10 @@ impl<T: Numeric> Expr<T> {
     /// A schema for a tensor that holds its result, stored as its first operand is.
     ///
     /// It is sparse if all the stored operands are, and the expression keeps zeros zero. Finding that out computes the
-    /// reductions in it, unless it has been [prepared](Self::prepared).
+    /// reductions in it, unless it has been [precomputed](Self::precompute).
     ///
     /// # Errors
-    /// As for [`Self::prepared`], and `LimitExceeded` if a dense tensor cannot have this shape.
+    /// As for [`Self::precompute`], and `LimitExceeded` if a dense tensor cannot have this shape.
     pub async fn schema_for_copy(&self) -> Result<Schema> {
         self.evaluate(|node| async move {
             let program = Program::of(&node)?;
@@ -77,7 +77,7 @@ impl<T: Numeric> Expr<T> {
     ///
     /// # Errors
     /// `AlreadyExists` if the location holds anything; `InvalidInput` if the schema has another shape or type; those of
-    /// [`Self::prepared`].
+    /// [`Self::precompute`].
     pub async fn copy_to(&self, location: impl Into<Location>, schema: Schema) -> Result<Tensor<T>> {
         let ours = self.shape()?;
         let theirs = schema.shape();

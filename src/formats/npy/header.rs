@@ -39,7 +39,7 @@ const CODES: &[(&str, DType)] = &[
 /// NumPy's code for a type, without its byte order.
 fn code_of(dtype: DType) -> Option<String> {
     match dtype.time_unit() {
-        Some(unit) => Some(format!("{}8[{}]", if dtype.is_datetime() { 'M' } else { 'm' }, unit.code())),
+        Some(unit) => Some(format!("{}8[{}]", if dtype.is_datetime() { 'M' } else { 'm' }, unit.name())),
         None => CODES.iter().find(|(_, known)| *known == dtype).map(|(code, _)| (*code).to_owned()),
     }
 }

@@ -67,7 +67,7 @@ fn data_type(dtype: DType) -> Value {
         return TYPES.iter().find(|(_, ours)| *ours == dtype).map(|(name, _)| *name).into();
     };
     let name = if dtype.is_datetime() { DATETIME } else { TIMEDELTA };
-    json!({"name": name, "configuration": {"unit": unit.code(), "scale_factor": 1}})
+    json!({"name": name, "configuration": {"unit": unit.name(), "scale_factor": 1}})
 }
 
 /// The attributes with which AnnData describes a sparse matrix.

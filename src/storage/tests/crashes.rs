@@ -172,7 +172,7 @@ async fn damage_to_the_head_never_brings_back_an_older_one() -> Result<()> {
         }
     }
     assert!(storage.head_damage().await?.is_some());
-    set_head(&storage, "mended").await?;
+    set_head(&storage, "repaired").await?;
     assert!(storage.head_damage().await?.is_none());
     Ok(())
 }

@@ -9,7 +9,9 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Content, Head, History, Pins, State, Version, WritersLock, now, version::CommitRecord};
+use super::{
+    Content, Head, History, Pins, State, Version, WritersLock, check_unreserved, now, version::CommitRecord,
+};
 use crate::{
     codec::{Extra, Record},
     error::{Result, ensure},
@@ -138,9 +140,11 @@ impl<C: Content> Update<'_, C> {
 
     /// Makes this the first update of another store, which takes the place of the one that is there.
     pub async fn start_over(&mut self, unborn: &Version<C>) -> Result<()> {
+        let pins = self.pins().await?;
+        check_unreserved(&pins)?;
         let old = self.head.clone();
         // The old segments are this store's to reclaim, and those that are doomed stay so.
-        let retired = self.pins().await?.retired.clone();
+        let retired = pins.retired.clone();
         self.head = Head {
             generation: old.generation,
             epoch: old.epoch,

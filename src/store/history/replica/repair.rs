@@ -1,4 +1,4 @@
-//! Mends every retained version of a store from a replica, and the log and the pins too, in one update.
+//! Repairs every retained version of a store from a replica, and the log and the pins too, in one update.
 //!
 //! The first pass takes no lock. The update then looks only at what has been committed since, unless space has been
 //! reclaimed meanwhile: then it starts again, and other writers wait.
@@ -11,8 +11,8 @@ use super::{
     copier::Base,
     kinship::is_kin,
     log::{Log, commit_id, read_damaged_log},
-    mender::{Mender, Site},
     offer::Offer,
+    repairer::{Repairer, Site},
     unless_damaged,
 };
 use crate::{
@@ -28,14 +28,14 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Repaired {
     /// How many blocks, pages and records were replaced.
-    pub mended: u64,
+    pub repaired: u64,
     /// The stored bytes that were taken from the replica.
     pub bytes: u64,
     /// Whether nothing is known to be damaged any more.
     pub is_whole: bool,
     /// Set if the head was lost, and the store is now at this version of the replica.
-    pub went_back_to: Option<VersionNumber>,
-    pub took_tags: bool,
+    pub rolled_back_to: Option<VersionNumber>,
+    pub tags_replaced: bool,
     /// What has been given up.
     pub losses: Vec<Error>,
 }
@@ -78,11 +78,11 @@ impl<C: Content> History<C> {
             SyncTerms { is_forced: true, needs_lost_head: true, is_dry_run: false, on_progress: &|_| {} };
         let synced = self.sync_to(location, options, &terms).await?;
         Ok(Repaired {
-            mended: 1,
+            repaired: 1,
             bytes: synced.bytes,
             is_whole: true,
-            went_back_to: Some(synced.newest),
-            took_tags: true,
+            rolled_back_to: Some(synced.newest),
+            tags_replaced: true,
             losses: Vec::new(),
         })
     }
@@ -103,8 +103,8 @@ struct Plan<C> {
 
 struct Repair<'a, C: Content> {
     history: &'a History<C>,
-    mender: Mender<'a, C>,
-    /// That of the store when the mender began.
+    repairer: Repairer<'a, C>,
+    /// That of the store when the repairer began.
     epoch: Epoch,
     /// The versions that are wholly sound by now.
     sound: BTreeMap<VersionNumber, (Entry, Roots)>,
@@ -122,12 +122,12 @@ impl<C> Plan<C> {
 
 impl<'a, C: Content> Repair<'a, C> {
     fn new(history: &'a History<C>, replica: Offer<'a, C>, state: &State<C>) -> Self {
-        let mender = Mender::new(history, replica);
-        Self { history, mender, epoch: state.head.epoch, sound: BTreeMap::new(), generation: 0, plan: None }
+        let repairer = Repairer::new(history, replica);
+        Self { history, repairer, epoch: state.head.epoch, sound: BTreeMap::new(), generation: 0, plan: None }
     }
 
     fn has_found_damage(&self) -> bool {
-        self.mender.failures > 0 || self.plan.as_ref().is_none_or(Plan::changes_anything)
+        self.repairer.failures > 0 || self.plan.as_ref().is_none_or(Plan::changes_anything)
     }
 
     fn outcome(&self) -> Repaired {
@@ -137,30 +137,30 @@ impl<'a, C: Content> Repair<'a, C> {
         let loss =
             err!(Corrupt, "the log has lost {dropped} of its untagged versions, which the replica lacks");
         Repaired {
-            mended: self.mender.mended + records.into_iter().map(u64::from).sum::<u64>(),
-            bytes: self.mender.copier.sent.bytes,
-            is_whole: self.mender.failures == 0,
-            went_back_to: None,
-            took_tags: plan.pins.is_some(),
+            repaired: self.repairer.repaired + records.into_iter().map(u64::from).sum::<u64>(),
+            bytes: self.repairer.copier.sent.bytes,
+            is_whole: self.repairer.failures == 0,
+            rolled_back_to: None,
+            tags_replaced: plan.pins.is_some(),
             losses: Vec::from_iter((dropped > 0).then_some(loss)),
         }
     }
 
-    /// Makes a plan, and again if what could not be mended may only have been moved in the replica.
+    /// Makes a plan, and again if what could not be repaired may only have been moved in the replica.
     async fn survey(&mut self, state: &State<C>) -> Result<()> {
         self.generation = state.generation();
         loop {
-            self.mender.failures = 0;
+            self.repairer.failures = 0;
             self.plan = match Box::pin(self.make_plan(state)).await {
                 // What was sound a moment ago has been reclaimed.
                 Err(error) if error.kind() == ErrorKind::Corrupt => None,
                 plan => plan?,
             };
-            if self.plan.is_some() && self.mender.failures == 0 {
+            if self.plan.is_some() && self.repairer.failures == 0 {
                 return Ok(());
             }
-            match self.mender.replica.renew(err!(Corrupt, "the replica lacks something")).await {
-                Ok(()) => self.mender.copier.interrupt().await?,
+            match self.repairer.replica.renew(err!(Corrupt, "the replica lacks something")).await {
+                Ok(()) => self.repairer.copier.interrupt().await?,
                 Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(()),
                 Err(error) => return Err(error),
             }
@@ -183,13 +183,13 @@ impl<'a, C: Content> Repair<'a, C> {
         for page in &lost_pages {
             let numbers = versions_under(page);
             for (&number, _) in
-                self.mender.replica.log.range(numbers.clone()).filter(|logged| *logged.0 <= shared)
+                self.repairer.replica.log.range(numbers.clone()).filter(|logged| *logged.0 <= shared)
             {
                 records.entry(number).or_default();
             }
             dropped += page.summary.blocks.saturating_sub(records.range(numbers).count() as u64);
         }
-        let Some(mut log) = self.mend_versions(records, shared).await? else { return Ok(None) };
+        let Some(mut log) = self.repair_versions(records, shared).await? else { return Ok(None) };
 
         let Some(newest) = self.history.sound_commit(&log[&number]).await? else { return Ok(None) };
         if unless_damaged(newest.attributes(store, None).await)?.is_none() {
@@ -221,7 +221,7 @@ impl<'a, C: Content> Repair<'a, C> {
         log: &Log,
         lost_pages: &[Entry],
     ) -> Result<VersionNumber> {
-        let replica = &self.mender.replica;
+        let replica = &self.repairer.replica;
         let newest = log.last_key_value().map(|(number, _)| *number).unwrap_or_default();
         let number = newest.min(replica.newest.number);
         if let Some(entry) = log.get(&number)
@@ -242,7 +242,7 @@ impl<'a, C: Content> Repair<'a, C> {
 
     /// What stands in for lost pins.
     async fn pins_of_replica(&self, log: &Log, shared: VersionNumber) -> Result<Pins> {
-        let replica = &self.mender.replica;
+        let replica = &self.repairer.replica;
         let mut tags = replica.pins.tags.clone();
         tags.retain(|_, number| *number <= shared && log.contains_key(number));
         let mut pins = Pins { keep_versions: replica.pins.keep_versions, tags, ..Pins::default() };
@@ -252,7 +252,7 @@ impl<'a, C: Content> Repair<'a, C> {
     }
 
     /// The new log, unless a version is left without any entry.
-    async fn mend_versions(
+    async fn repair_versions(
         &mut self,
         records: BTreeMap<VersionNumber, Option<Entry>>,
         shared: VersionNumber,
@@ -260,40 +260,40 @@ impl<'a, C: Content> Repair<'a, C> {
         let mut log = Log::new();
         let mut previous = Roots::default();
         for (number, entry) in records {
-            let failures = self.mender.failures;
-            let mended = match self.sound.get(&number) {
+            let failures = self.repairer.failures;
+            let repaired = match self.sound.get(&number) {
                 Some(sound) => Some(*sound),
-                None => Box::pin(self.mend_version(number, entry, number <= shared, previous)).await?,
+                None => Box::pin(self.repair_version(number, entry, number <= shared, previous)).await?,
             };
-            self.mender.copier.output.flush().await?;
-            match mended {
-                Some(sound) if self.mender.failures == failures => {
+            self.repairer.copier.output.flush().await?;
+            match repaired {
+                Some(sound) if self.repairer.failures == failures => {
                     self.sound.insert(number, sound);
                     previous = sound.1;
                 }
                 Some(_) => {}
-                None => self.mender.failures += 1,
+                None => self.repairer.failures += 1,
             }
-            let Some(entry) = mended.map(|(entry, _)| entry).or(entry) else { return Ok(None) };
+            let Some(entry) = repaired.map(|(entry, _)| entry).or(entry) else { return Ok(None) };
             log.insert(number, entry);
         }
         Ok(Some(log))
     }
 
     /// `None` if its commit record is lost, and the replica has no copy.
-    async fn mend_version(
+    async fn repair_version(
         &mut self,
         number: VersionNumber,
         entry: Option<Entry>,
         is_shared: bool,
         previous: Roots,
     ) -> Result<Option<(Entry, Roots)>> {
-        let mender = &mut self.mender;
+        let repairer = &mut self.repairer;
         let (mut commit, roots) = if let Some(entry) = entry
             && let Some(commit) = self.history.sound_commit(&entry).await?
         {
             let site = Site { number, member: None, is_nested: commit.content.is_nested(), previous };
-            let roots = mender.mend_roots(&site, commit.content.roots()).await?;
+            let roots = repairer.repair_roots(&site, commit.content.roots()).await?;
             if roots == commit.content.roots() {
                 return Ok(Some((entry, roots)));
             }
@@ -304,20 +304,20 @@ impl<'a, C: Content> Repair<'a, C> {
                 0 => is_shared,
                 id => id == commit.id.into(),
             };
-            let offered = unless_damaged(mender.replica.commit(number).await)?.flatten();
+            let offered = unless_damaged(repairer.replica.commit(number).await)?.flatten();
             let Some(commit) = offered.filter(is_same) else { return Ok(None) };
             let copied =
-                mender.copier.copy_version(Reach::of(&commit.content), Base::without_twin(previous)).await;
-            let Some(roots) = mender.unless_interrupted(copied).await? else { return Ok(None) };
-            mender.mended += 1;
+                repairer.copier.copy_version(Reach::of(&commit.content), Base::without_twin(previous)).await;
+            let Some(roots) = repairer.unless_interrupted(copied).await? else { return Ok(None) };
+            repairer.repaired += 1;
             (commit, roots)
         };
         commit.content.set_roots(roots);
-        Ok(Some((commit.write(mender.writer().await?).await?, roots)))
+        Ok(Some((commit.write(repairer.writer().await?).await?, roots)))
     }
 
     fn staging(&mut self) -> Option<&mut Staging> {
-        self.mender.copier.output.0.as_mut()
+        self.repairer.copier.output.0.as_mut()
     }
 }
 
@@ -349,7 +349,7 @@ impl<C: Content> HeadChange<C> for Repair<'_, C> {
     async fn stage(&mut self, update: &mut Update<'_, C>) -> Result<()> {
         let state = Arc::clone(&update.base);
         if state.head.epoch != self.epoch {
-            *self = Self::new(self.history, Offer::of(self.mender.replica.history).await?, &state);
+            *self = Self::new(self.history, Offer::of(self.repairer.replica.history).await?, &state);
         }
         if state.generation() != self.generation {
             Box::pin(self.survey(&state)).await?;

@@ -201,7 +201,6 @@ impl<C: Content> HeadChange<C> for Arrival<'_, C> {
     async fn stage(&mut self, update: &mut Update<'_, C>) -> Result<()> {
         let target = self.target;
         if target.goal == Goal::Replace && update.base.exists() {
-            check_unreserved(&*update.pins().await?)?;
             update.start_over(&Version::unborn(self.newest.content.clone())).await?;
             self.pins.retired.clone_from(&update.pins().await?.retired);
         } else {

@@ -4,7 +4,7 @@
 /// needs a file that is open for writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Share {
+pub enum NetworkFs {
     /// Locks are advisory, and hold for all hosts.
     Nfs,
     /// Locks hold on one host only, as with Lustre's `localflock` or NFS's `local_lock`.

@@ -1,6 +1,6 @@
 //! Checks a tree against its checksums, and rewrites the pages above whatever it can take from a replica.
 //!
-//! Pages keep their entries and their heights, so versions go on sharing what they shared, and damage that cannot be mended
+//! Pages keep their entries and their heights, so versions go on sharing what they shared, and damage that cannot be repaired
 //! stays in its place, where reads still report it.
 
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-/// Which tree is being mended.
+/// Which tree is being repaired.
 pub(super) struct Site<'a> {
     pub number: VersionNumber,
     pub member: Option<&'a Nested>,
@@ -33,8 +33,8 @@ pub(super) struct Site<'a> {
     pub previous: Roots,
 }
 
-/// Its pointers are good for one epoch of the store that it mends.
-pub(super) struct Mender<'a, C: Content> {
+/// Its pointers are good for one epoch of the store that it repairs.
+pub(super) struct Repairer<'a, C: Content> {
     store: &'a Store,
     pub replica: Offer<'a, C>,
     pub copier: Copier<'a>,
@@ -43,12 +43,12 @@ pub(super) struct Mender<'a, C: Content> {
     /// The copy of each damaged block and record of attributes.
     copies: HashMap<Pointer, Pointer>,
     /// How many damaged things have been replaced, and how often one could not be.
-    pub mended: u64,
+    pub repaired: u64,
     pub failures: u64,
     pace: Pace,
 }
 
-impl<'a, C: Content> Mender<'a, C> {
+impl<'a, C: Content> Repairer<'a, C> {
     pub fn new(history: &'a History<C>, replica: Offer<'a, C>) -> Self {
         let store = &*history.store;
         Self {
@@ -57,7 +57,7 @@ impl<'a, C: Content> Mender<'a, C> {
             replica,
             sound: HashMap::new(),
             copies: HashMap::new(),
-            mended: 0,
+            repaired: 0,
             failures: 0,
             pace: Pace::default(),
         }
@@ -68,19 +68,19 @@ impl<'a, C: Content> Mender<'a, C> {
     }
 
     /// The same roots, if nothing under them has been replaced.
-    pub async fn mend_roots(&mut self, site: &Site<'_>, mut roots: Roots) -> Result<Roots> {
+    pub async fn repair_roots(&mut self, site: &Site<'_>, mut roots: Roots) -> Result<Roots> {
         if let Some(pointer) = roots.attributes.filter(|_| roots.attributes != site.previous.attributes) {
-            roots.attributes = Some(self.mend_attributes(site, pointer).await?);
+            roots.attributes = Some(self.repair_attributes(site, pointer).await?);
         }
         if let Some(root) = roots.tree.root() {
             let mut entries = [root.entry];
-            self.mend_entries(site, &mut entries, root.height).await?;
+            self.repair_entries(site, &mut entries, root.height).await?;
             roots.tree = Tree::rooted(entries[0], root.height);
         }
         Ok(roots)
     }
 
-    async fn mend_attributes(&mut self, site: &Site<'_>, pointer: Pointer) -> Result<Pointer> {
+    async fn repair_attributes(&mut self, site: &Site<'_>, pointer: Pointer) -> Result<Pointer> {
         if let Some(copy) = self.copies.get(&pointer) {
             return Ok(*copy);
         }
@@ -101,12 +101,12 @@ impl<'a, C: Content> Mender<'a, C> {
     async fn replace(&mut self, damaged: Pointer, stored: &[u8]) -> Result<Pointer> {
         let copy = self.copier.place(stored, &damaged).await?;
         self.copies.insert(damaged, copy);
-        self.mended += 1;
+        self.repaired += 1;
         Ok(copy)
     }
 
-    /// Mends the entries of one page, or a root.
-    fn mend_entries<'s>(
+    /// Repairs the entries of one page, or a root.
+    fn repair_entries<'s>(
         &'s mut self,
         site: &'s Site<'_>,
         entries: &'s mut [Entry],
@@ -115,7 +115,7 @@ impl<'a, C: Content> Mender<'a, C> {
         Box::pin(async move {
             self.pace.tick().await;
             if height == 0 && !site.is_nested {
-                return self.mend_blocks(site, entries).await;
+                return self.repair_blocks(site, entries).await;
             }
             for entry in entries {
                 let item = Item { entry: *entry, height };
@@ -125,11 +125,11 @@ impl<'a, C: Content> Mender<'a, C> {
                 }
                 let failures = self.failures;
                 let readable = match item.level() {
-                    Some(level) => self.mend_page(site, entry, level).await?,
-                    None => self.mend_member(site, entry).await?,
+                    Some(level) => self.repair_page(site, entry, level).await?,
+                    None => self.repair_member(site, entry).await?,
                 };
                 *entry = match readable {
-                    Some(mended) => mended,
+                    Some(repaired) => repaired,
                     None => Box::pin(self.rebuild(site, item)).await?,
                 };
                 if self.failures == failures {
@@ -141,13 +141,13 @@ impl<'a, C: Content> Mender<'a, C> {
     }
 
     /// `None` if the page itself is damaged.
-    async fn mend_page(&mut self, site: &Site<'_>, entry: &Entry, level: u8) -> Result<Option<Entry>> {
+    async fn repair_page(&mut self, site: &Site<'_>, entry: &Entry, level: u8) -> Result<Option<Entry>> {
         let page = self.store.fetch_page(entry, level).await;
         let Some(before) = unless_damaged(page.and_then(|page| page.entries(self.store)))? else {
             return Ok(None);
         };
         let mut children = before.clone();
-        self.mend_entries(site, &mut children, level).await?;
+        self.repair_entries(site, &mut children, level).await?;
         if children == before { Ok(Some(*entry)) } else { self.write_page(level, &children).await.map(Some) }
     }
 
@@ -156,7 +156,7 @@ impl<'a, C: Content> Mender<'a, C> {
     }
 
     /// `None` if the record itself is damaged.
-    async fn mend_member(&mut self, site: &Site<'_>, entry: &Entry) -> Result<Option<Entry>> {
+    async fn repair_member(&mut self, site: &Site<'_>, entry: &Entry) -> Result<Option<Entry>> {
         let store = self.store;
         let Some(record) = unless_damaged(store.fetch_nested(&[*entry]).await.swap_remove(0))? else {
             return Ok(None);
@@ -166,14 +166,14 @@ impl<'a, C: Content> Mender<'a, C> {
             None => Roots::default(),
         };
         let site = Site { number: site.number, member: Some(&record), is_nested: false, previous };
-        let roots = self.mend_roots(&site, record.roots).await?;
+        let roots = self.repair_roots(&site, record.roots).await?;
         if roots == record.roots {
             return Ok(Some(*entry));
         }
         self.copier.output.write_record(&Nested { roots, ..record }).await.map(Some)
     }
 
-    async fn mend_blocks(&mut self, site: &Site<'_>, entries: &mut [Entry]) -> Result<()> {
+    async fn repair_blocks(&mut self, site: &Site<'_>, entries: &mut [Entry]) -> Result<()> {
         let longest = entries.iter().map(|entry| entry.pointer.len as usize).max().unwrap_or(0);
         let batch_bytes = self.store.copy_batch_bytes().max(self.replica.store().copy_batch_bytes());
         let mut previous = Cursor::new(site.previous.tree);
@@ -237,7 +237,7 @@ impl<'a, C: Content> Mender<'a, C> {
             let copied = self.copier.copy_part(wanted, &keys, Base::without_twin(site.previous)).await;
             match self.unless_interrupted(copied).await?.and_then(|tree| tree.root()) {
                 Some(root) if is_right(&root.entry.summary) => {
-                    self.mended += 1;
+                    self.repaired += 1;
                     return self.at_height(root, lost.height).await;
                 }
                 _ => {}
