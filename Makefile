@@ -6,7 +6,11 @@ PYTHON ?= python3
 export PYO3_NO_PYTHON = 1
 export PYO3_BUILD_EXTENSION_MODULE = 1
 
-FUZZ_CHECK = --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+# Cargo names a shared library as the system does. Python wants `.so` on every Unix.
+LIBRARY_SUFFIX = $(if $(filter Darwin,$(shell uname -s)),dylib,so)
+
+FUZZ_CHECK = --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features
 
 # Tests
 
@@ -24,8 +28,9 @@ test-fuzz: fuzz/Cargo.lock
 	cargo check $(FUZZ_CHECK)
 
 # The tests that need an S3 server, which the script installs and runs on loopback.
-test-s3:
+test-s3: develop
 	scripts/with-s3.sh cargo test --locked --workspace --all-features -- --ignored on_s3
+	cd python && ../scripts/with-s3.sh ../.venv/bin/pytest -q tests/test_docs.py -k on_s3
 
 # The suite that every backend passes, against an emulator of Azure Blob Storage on loopback.
 test-azure:
@@ -35,9 +40,11 @@ test-azure:
 test-integrations: develop .venv-integrations/ready
 	cd python && ../scripts/with-s3.sh ../.venv-integrations/bin/pytest -q integrations
 
-# Builds each feature alone, and uses the last commit from outside the checkout in every way that it can be installed.
-test-release:
+# Uses the last commit in every way that it can be installed, holds it against the first release, and checks it for ARM.
+test-release: develop
 	PYTHON=$(PYTHON) scripts/test-release.sh
+	scripts/test-compatibility.sh
+	scripts/test-platforms.sh
 
 # Lints
 
@@ -139,7 +146,7 @@ bench-package: .venv-bench/ready
 # dependencies the features that they have in the Rust tests, so that none is compiled twice.
 develop: .venv/ready
 	cargo build --locked --workspace --all-features --lib --examples
-	install target/debug/lib_native.so python/blocktensor/_native.abi3.so
+	install $(TARGET)/debug/lib_native.$(LIBRARY_SUFFIX) python/blocktensor/_native.abi3.so
 
 define make_environment
 	$(PYTHON) -m venv $(@D)

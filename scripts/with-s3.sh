@@ -14,14 +14,9 @@ if (($# == 0)); then
 fi
 
 version=4.18
-prefix="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools/seaweedfs-$version"
-if [[ ! -x $prefix/bin/weed ]]; then
-    if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
-        echo "$0: install micromamba, mamba or conda, which is needed to fetch SeaweedFS from conda-forge" >&2
-        exit 1
-    fi
-    "$installer" create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "seaweedfs=$version" >&2
-fi
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+prefix=$root/.tools/seaweedfs-$version
+"$root/scripts/conda-install.sh" "$prefix" "seaweedfs=$version"
 
 # The caller's own account must play no part.
 unset "${!AWS_@}" "${!WEED_@}"

@@ -10,6 +10,7 @@ mod compressible;
 pub mod damaged_group;
 pub mod damaged_store;
 pub mod decoders;
+mod error;
 pub mod files;
 mod forger;
 pub mod group_decoders;
@@ -23,8 +24,10 @@ mod npz;
 pub mod operations;
 mod panics;
 mod probe;
+pub mod replicas;
 mod samples;
 pub mod selections;
+pub mod settings;
 pub mod stream;
 pub mod times;
 #[path = "../../tests/crash/world/mod.rs"]

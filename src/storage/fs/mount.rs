@@ -27,7 +27,7 @@ impl Mount {
     }
 
     /// A network file system, by its line in the table that `proc_pid_mountinfo(5)` describes.
-    fn listed(table: &str, device: &str, host: String) -> Self {
+    pub(super) fn listed(table: &str, device: &str, host: String) -> Self {
         let line = table.lines().find(|line| line.split(' ').nth(2) == Some(device));
         let (_, described) = line.and_then(|line| line.split_once(" - ")).unwrap_or_default();
         let mut options = described.rsplit(' ').take(1).flat_map(|options| options.split(','));

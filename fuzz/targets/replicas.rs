@@ -1,0 +1,3 @@
+#![no_main]
+
+blocktensor_fuzz::target!(replicas);
