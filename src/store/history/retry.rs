@@ -37,10 +37,15 @@ impl<C: Content> History<C> {
         if error.kind() != ErrorKind::Corrupt {
             return Err(error.clone());
         }
+        self.state_if_reclaimed(epoch).await?.ok_or_else(|| error.clone())
+    }
+
+    /// The newest state, if it shows that space has been reclaimed since `epoch`. It fails only if the store is gone.
+    pub async fn state_if_reclaimed(&self, epoch: Epoch) -> Result<Option<Arc<State<C>>>> {
         match self.refresh().await {
-            Ok(state) if state.head.epoch != epoch => Ok(state),
+            Ok(state) if state.head.epoch != epoch => Ok(Some(state)),
             Err(gone) if matches!(gone.kind(), ErrorKind::Outdated | ErrorKind::NotFound) => Err(gone),
-            _ => Err(error.clone()),
+            _ => Ok(None),
         }
     }
 }

@@ -61,8 +61,19 @@ impl<'a, C: Content> Offer<'a, C> {
 
     /// After a read has failed: finds the versions again if reclaiming may be the cause, and otherwise fails.
     pub async fn renew(&mut self, error: Error) -> Result<()> {
+        let state = self.history.state_after_reclaim(self.epoch, &error).await?;
+        self.renew_from(state).await
+    }
+
+    /// Finds the versions again if reclaiming may have moved them, and returns whether it did.
+    pub async fn renew_if_reclaimed(&mut self) -> Result<bool> {
+        let Some(state) = self.history.state_if_reclaimed(self.epoch).await? else { return Ok(false) };
+        self.renew_from(state).await?;
+        Ok(true)
+    }
+
+    async fn renew_from(&mut self, mut state: Arc<State<C>>) -> Result<()> {
         let history = self.history;
-        let mut state = history.state_after_reclaim(self.epoch, &error).await?;
         if !self.newest.is_leased() {
             *self = Self::of(history).await?;
             return Ok(());

@@ -159,8 +159,9 @@ impl<'a, C: Content> Repair<'a, C> {
             if self.plan.is_some() && self.repairer.failures == 0 {
                 return Ok(());
             }
-            match self.repairer.replica.renew(err!(Corrupt, "the replica lacks something")).await {
-                Ok(()) => self.repairer.copier.interrupt().await?,
+            match self.repairer.replica.renew_if_reclaimed().await {
+                Ok(true) => self.repairer.copier.interrupt().await?,
+                Ok(false) => return Ok(()),
                 Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(()),
                 Err(error) => return Err(error),
             }
