@@ -12,6 +12,8 @@ mod kinship;
 mod log;
 mod offer;
 mod output;
+mod planner;
+mod remains;
 mod repair;
 mod repairer;
 mod salvage;
