@@ -4,14 +4,16 @@
 //! unresolved one that has written the same part. An id that writes what a later one has read is refused. No id becomes a
 //! version while an earlier one may still commit. Every wait is for an earlier id, so none can deadlock.
 
-use std::{collections::BTreeMap, ops::Bound};
+mod access;
+mod recorded;
+
+use std::collections::BTreeMap;
+
+pub(super) use access::Verdict;
+pub(super) use recorded::Recorded;
 
 use super::{HostStats, Id, footprint::Footprint, id::show};
-use crate::{
-    catalogue::MemberPath,
-    error::{Error, ErrorKind, Result, ensure, err},
-    repository::{Facet, Need, Part},
-};
+use crate::error::{Error, ErrorKind, Result, ensure, err};
 
 /// Beyond so many ids that have failed, the earliest are remembered only as a bound.
 const MOST_FAILURES: usize = 1 << 16;
@@ -50,26 +52,15 @@ struct Entry {
 
 impl Entry {
     fn new(phase: Phase) -> Self {
-        let [reads, writes, stale] = Default::default();
-        Self { phase, reads, writes, stale, reads_queue: false, listed_bytes: 0 }
+        Self {
+            phase,
+            reads: Footprint::default(),
+            writes: Footprint::default(),
+            stale: Footprint::default(),
+            reads_queue: false,
+            listed_bytes: 0,
+        }
     }
-}
-
-/// What a read may do now.
-pub(super) enum Verdict {
-    Wait,
-    ReadNewest,
-    /// Read the newest version with the earlier queued ids on top.
-    ReadQueue,
-}
-
-/// What the head says of the ids.
-pub(super) struct Recorded<I> {
-    /// Each with whether it has committed, and the paths that it changes.
-    pub prepared: BTreeMap<I, (bool, Vec<MemberPath>)>,
-    /// That of the newest version.
-    pub newest: Option<I>,
-    pub finalized: Option<I>,
 }
 
 pub(super) struct Schedule<I> {
@@ -283,123 +274,6 @@ impl<I: Id> Schedule<I> {
         }
         !is_blocked
     }
-
-    /// Records a read, unless it must wait.
-    pub fn read(&mut self, id: &I, path: &MemberPath, need: &Need) -> Result<Verdict> {
-        let mut reads_queue = self.open_entry(id)?.reads_queue;
-        let mut has_queue = false;
-        let mut stale = Vec::new();
-        for (_, earlier) in self.live.range(..id) {
-            let writes_facets = earlier.writes.observable(path).next().is_some();
-            let writes_needed = match need {
-                Need::Node => writes_facets,
-                // An open id may yet append, and its rows come first.
-                Need::Resize => earlier.phase == Phase::Open || writes_facets,
-                Need::Part(part) => earlier.writes.meets(path, part),
-            };
-            if earlier.phase == Phase::Queued {
-                has_queue = true;
-                reads_queue |= writes_needed || writes_facets;
-            } else if writes_needed {
-                return Ok(Verdict::Wait);
-            } else {
-                stale.extend(earlier.writes.observable(path).cloned());
-            }
-        }
-        let entry = self.open_entry(id)?;
-        entry.reads_queue = reads_queue;
-        entry.stale.remove(path);
-        stale.into_iter().for_each(|facet| entry.stale.insert(path, Part::Facet(facet)));
-        entry.reads.insert(
-            path,
-            match need {
-                Need::Node => Part::Facet(Facet::Node),
-                Need::Resize => Part::Facet(Facet::Length),
-                Need::Part(part) => part.clone(),
-            },
-        );
-        Ok(if reads_queue && has_queue { Verdict::ReadQueue } else { Verdict::ReadNewest })
-    }
-
-    /// Records a read that cannot wait, and fails if it should have.
-    pub fn observe(&mut self, id: &I, path: &MemberPath, facet: Facet) -> Result<()> {
-        let entry = self.open_entry(id)?;
-        let part = Part::Facet(facet);
-        let is_stale = entry.stale.meets(path, &part);
-        ensure!(
-            !is_stale,
-            Conflict,
-            "id {} has read a shape or an attribute that an earlier id changes",
-            show(id)
-        );
-        entry.reads.insert(path, part);
-        Ok(())
-    }
-
-    /// Records a write, and fails if a later id has read what it replaces.
-    pub fn write(&mut self, id: &I, path: &MemberPath, part: Part) -> Result<()> {
-        self.check_open(id)?;
-        let later = (Bound::Excluded(id), Bound::Unbounded);
-        if let Some((reader, _)) =
-            self.live.range::<I, _>(later).find(|(_, entry)| entry.reads.meets(path, &part))
-        {
-            return Err(path.blame(err!(Conflict, "id {} writes what {} has read", show(id), show(reader))));
-        }
-        if let Part::Facet(facet) = &part {
-            for (_, entry) in self.live.range_mut::<I, _>(later) {
-                entry.stale.insert(path, Part::Facet(facet.clone()));
-            }
-        }
-        self.open_entry(id)?.writes.insert(path, part);
-        Ok(())
-    }
-
-    /// Refuses the open ids if another attachment has been writing, since they may have missed its writes.
-    pub fn check_alone(&mut self, recorded: &Recorded<I>) {
-        let is_foreign = |id: &I| !self.live.contains_key(id) && Some(id) > self.closed_up_to.as_ref();
-        if self.mode == Mode::Ordered && recorded.prepared.keys().chain(&recorded.newest).any(is_foreign) {
-            let is_unprepared = |entry: &Entry| matches!(entry.phase, Phase::Open | Phase::Preparing);
-            let unprepared: Vec<_> = self.live.extract_if(.., |_, entry| is_unprepared(entry)).collect();
-            for (id, _) in unprepared {
-                self.fail(&id, err!(Conflict, "another attachment has written meanwhile"));
-            }
-        }
-    }
-
-    /// Catches up with what is durable.
-    pub fn follow(&mut self, recorded: Recorded<I>) {
-        recorded.finalized.iter().for_each(|id| raise(&mut self.finalized, id));
-        if self.mode == Mode::Optimistic {
-            return;
-        }
-        recorded.newest.iter().for_each(|id| raise(&mut self.closed_up_to, id));
-        let has_left = |id: &I, entry: &mut Entry| {
-            matches!(entry.phase, Phase::Prepared | Phase::Queued) && !recorded.prepared.contains_key(id)
-        };
-        for (id, _) in self.live.extract_if(.., has_left).collect::<Vec<_>>() {
-            self.fail(&id, rolled_back());
-        }
-        for (id, (is_committed, paths)) in recorded.prepared {
-            self.failed.remove(&id);
-            if !self.live.contains_key(&id) {
-                // What it has read is not known, so no earlier id may write any more.
-                raise(&mut self.closed_up_to, &id);
-            }
-            let entry = self.live.entry(id).or_insert_with(|| recovered(&paths));
-            entry.phase = if is_committed { Phase::Queued } else { Phase::Prepared };
-        }
-        self.forget_failures();
-    }
-}
-
-/// An id of which only the head knows. Whoever touches one of its members waits for it.
-fn recovered(paths: &[MemberPath]) -> Entry {
-    let mut entry = Entry::new(Phase::Prepared);
-    for path in paths {
-        entry.writes.insert(path, Part::Facet(Facet::Node));
-        path.parent().inspect(|parent| entry.writes.insert(parent, Part::Facet(Facet::Children)));
-    }
-    entry
 }
 
 fn rolled_back() -> Error {
