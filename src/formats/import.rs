@@ -2,26 +2,22 @@
 
 use std::{
     fs::File,
-    io::{Read, Write},
-    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::{
     Format, ImportOptions,
-    boxes::{self, Region},
-    destination::Destination,
-    input::{read_array, read_vec},
+    batch::Batch,
+    destination::{Destination, NewArray},
     mtx, npy, npz,
     progress::Meter,
     safetensors, tns,
 };
 use crate::{
-    AnyTensor, AxisNames, Cast, Coo, DType, GroupTransaction, Kind, Location, Scalar, Shape, Transform,
+    AnyTensor, AxisNames, Cast, Coo, DType, GroupTransaction, Kind, Location, Scalar, Shape,
     error::{Result, ensure, err},
     exec,
-    formats::destination::NewArray,
 };
 
 /// Reads a file, or a Zarr folder, into a new tensor.
@@ -45,7 +41,9 @@ pub async fn import(
                 return Err(err!(Unsupported, "it is not a tensor"));
             };
             import.meter.tick().await;
-            tensor.finish().await.inspect(|_| import.meter.finish())
+            let tensor = tensor.finish().await?;
+            import.meter.finish();
+            Ok(tensor)
         };
         read.await.map_err(|error| error.context(format_args!("cannot import {}", source.display())))
     }))
@@ -86,43 +84,6 @@ pub(super) async fn in_transaction<F: Future<Output = Result<()>> + Send + 'stat
     *txn = shared.lock().await.take()?;
     meter.finish();
     Ok(())
-}
-
-/// Elements with their coordinates.
-pub(super) struct Batch {
-    pub columns: Vec<Vec<u64>>,
-    /// Little-endian.
-    pub values: Vec<u8>,
-}
-
-impl Batch {
-    pub fn new(rank: usize) -> Self {
-        Self { columns: vec![Vec::new(); rank], values: Vec::new() }
-    }
-
-    #[inline]
-    pub fn push(&mut self, coord: &[u64], value: &[u8]) {
-        self.columns.iter_mut().zip(coord).for_each(|(column, &index)| column.push(index));
-        self.values.extend_from_slice(value);
-    }
-
-    /// Puts the batch aside in a scratch file.
-    pub fn keep(&self, file: &mut File) -> Result<()> {
-        file.write_all(&(self.values.len() as u64).to_le_bytes())?;
-        file.write_all(&self.values)?;
-        self.columns.iter().try_for_each(|column| Ok(file.write_all(bytemuck::cast_slice(column))?))
-    }
-
-    /// Reads a batch that [`Self::keep`] wrote.
-    pub fn recall(file: &mut File, rank: usize, dtype: DType) -> Result<Self> {
-        let len = u64::from_le_bytes(read_array(file)?);
-        let values = read_vec(file, len)?;
-        let mut columns = vec![vec![0; values.len() / dtype.width()]; rank];
-        for column in &mut columns {
-            file.read_exact(bytemuck::cast_slice_mut(column))?;
-        }
-        Ok(Self { columns, values })
-    }
 }
 
 /// What a source says about its array.
@@ -214,7 +175,7 @@ impl Import {
     }
 
     /// Starts the tensor for what the source describes, as the options amend it.
-    async fn start(&self, source: &Description, labels: Labels) -> Result<NewArray> {
+    pub async fn start(&self, source: &Description, labels: Labels) -> Result<NewArray> {
         let options = &self.options;
         let shape = &source.shape;
         if let Some(given) = &options.shape {
@@ -254,72 +215,5 @@ impl Import {
         });
         tensor.write_coo_cast(source.dtype, batches, self.options.duplicates, Cast::Strict).await?;
         Ok(tensor)
-    }
-
-    /// Prepares to fill a tensor box by box. A column-major source is read as the row-major array of its transpose.
-    pub async fn copy(
-        &self,
-        source: &Description,
-        labels: Labels,
-        is_column_major: bool,
-    ) -> Result<Copier<'_>> {
-        let tensor = self.start(source, labels).await?;
-        let rank = source.shape.rank();
-        let mut order: Vec<usize> = (0..rank).collect();
-        if is_column_major {
-            order.reverse();
-        }
-        let view = Transform::identity(&source.shape).transpose(&order)?;
-        let stored = tensor.schema().alignment();
-        let alignment = order.iter().map(|&axis| stored[axis]).collect();
-        self.meter.start(source.shape.size().saturating_mul(source.dtype.width() as u128));
-        Ok(Copier { import: self, tensor, from: source.dtype, view, alignment })
-    }
-}
-
-/// Fills a tensor from a dense source. Shapes and boxes are in the source's order of axes.
-pub(super) struct Copier<'a> {
-    import: &'a Import,
-    tensor: NewArray,
-    from: DType,
-    view: Transform,
-    /// Boxes should be made of whole tiles: partial ones are many times slower to write.
-    pub alignment: Vec<u64>,
-}
-
-impl Copier<'_> {
-    pub fn shape(&self) -> &Shape {
-        self.view.shape()
-    }
-
-    /// Whether the tensor has `value` wherever nothing is written.
-    #[cfg(feature = "zarr")]
-    pub fn is_filled_with(&self, value: Scalar) -> bool {
-        let cast = Cast::Strict.apply(value.as_bytes(), self.from, self.tensor.dtype());
-        cast.is_ok_and(|value| self.tensor.base.content.layout.is_background(&value))
-    }
-
-    /// How many elements to hold at a time.
-    pub fn room(&self) -> u64 {
-        (self.import.batch_bytes() / self.from.width().max(self.tensor.dtype().width())) as u64
-    }
-
-    /// Copies the boxes, each of which `read` gives as little-endian elements in row-major order.
-    pub async fn run(
-        mut self,
-        regions: impl Iterator<Item = Region>,
-        mut read: impl FnMut(&[Range<u64>], &mut [u8]) -> Result<()>,
-    ) -> Result<NewArray> {
-        let mut bytes = Vec::new();
-        let to = self.tensor.dtype();
-        for region in regions {
-            bytes.resize(boxes::volume(&region) * self.from.width(), 0);
-            read(&region, &mut bytes)?;
-            let part = self.view.slice(boxes::selection(&region))?;
-            self.tensor.write_bytes(&part, &Cast::Strict.apply(&bytes, self.from, to)?).await?;
-            self.import.meter.add(bytes.len());
-            self.import.meter.tick().await;
-        }
-        Ok(self.tensor)
     }
 }

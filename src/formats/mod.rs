@@ -19,8 +19,10 @@
 
 // Everything below `import` and `export` runs on a worker, so it makes blocking calls in place.
 mod archive;
+mod batch;
 mod boxes;
 mod columns;
+mod copier;
 mod destination;
 mod export;
 mod format;

@@ -11,7 +11,8 @@ pub(super) use compressed::Compressed;
 pub(super) use write::{Array, Plan, has_sparse_form};
 
 use super::{
-    import::{Batch, Description, Import},
+    batch::Batch,
+    import::{Description, Import},
     input::{expect_end, read_error},
     raw::Raw,
 };

@@ -8,7 +8,8 @@ use crate::{
     error::{Result, ensure},
     formats::destination::NewArray,
     formats::{
-        import::{Batch, Description, Import},
+        batch::Batch,
+        import::{Description, Import},
         text::{Choice, Cursor, Entries, Grammar, Reader, Values, with_fitting_type},
     },
     schema::Number,

@@ -8,7 +8,7 @@ use super::{Cursor, Reader, reader::at_line};
 use crate::{
     error::{Error, Result, ensure, err},
     exec,
-    formats::import::Batch,
+    formats::batch::Batch,
 };
 
 /// How many chunks each thread takes in a round, so that one can read while the others parse.

@@ -8,7 +8,8 @@ use crate::{
     error::{Result, ensure, err},
     formats::destination::NewArray,
     formats::{
-        import::{Batch, Description, Import},
+        batch::Batch,
+        import::{Description, Import},
         text::{Choice, Cursor, Entries, Field, Grammar, Reader, Values, with_fitting_type},
     },
 };
