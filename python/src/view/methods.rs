@@ -1,160 +1,32 @@
-//! What Python sees of a view.
+//! The methods of a view: selecting, reading and exporting, and those that only the package calls.
 
 use std::sync::Arc;
 
-use blocktensor::{Index, Kind, Transform};
-use numpy::PyArrayDescr;
+use blocktensor::{Index, Transform};
 use pyo3::{
     IntoPyObjectExt,
-    exceptions::{PyOverflowError, PyTypeError, PyValueError},
+    exceptions::PyValueError,
     prelude::*,
     types::{PyDict, PyTuple},
 };
 
-use super::{Selected, View, operators, read};
+use super::{Selected, View, read};
 use crate::{
     Object, arrays, attributes,
     chunks::ChunkGrid,
     coo::{self, IndexType},
     delegate, dtype,
     error::OrRaise,
-    graph::Graph,
-    index::{Key, Mode},
+    index::Mode,
     indexer::{Indexer, LazyIndexer},
     iterator::Items,
     records,
     run::{run, wait},
-    schema,
-    tensor::Tensor,
     transfer,
-    values::Values,
 };
 
 #[pymethods]
 impl View {
-    /// The length of each axis.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, &**self.selected(py)?.shape())
-    }
-
-    /// The type of the elements.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
-        dtype::to_numpy(py, self.origin.dtype).cloned()
-    }
-
-    /// The number of axes.
-    #[getter]
-    fn ndim(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.selected(py)?.shape().rank())
-    }
-
-    /// The number of elements, zeros included.
-    #[getter]
-    fn size(&self, py: Python<'_>) -> PyResult<u128> {
-        Ok(self.selected(py)?.shape().size())
-    }
-
-    /// The bytes that `result()` would take.
-    #[getter]
-    fn nbytes<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.size(py)?.into_bound_py_any(py)?.mul(self.origin.dtype.width())
-    }
-
-    /// The absolute path or the URL of the tensor, or of the group that it is in.
-    #[getter]
-    fn location<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.origin.place().name(py)
-    }
-
-    /// The tensor's path from the root of its group; empty for a lone tensor.
-    #[getter]
-    fn path(&self) -> &str {
-        &self.origin.path
-    }
-
-    /// "r" if it was opened to refuse every write, and otherwise "r+".
-    #[getter]
-    fn mode(&self) -> &'static str {
-        self.origin.place().mode()
-    }
-
-    /// A name or None for each axis, or just None if no axis has a name. An axis has none if it is new, or comes from several.
-    #[getter]
-    fn dims<'py>(&self, py: Python<'py>) -> PyResult<schema::Names<'py>> {
-        let view = self.selected(py)?;
-        schema::dims_to_python(py, view.dims(), view.shape().rank())
-    }
-
-    /// What an element holds until it is written.
-    #[getter]
-    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        arrays::scalar(py, self.schema(py)?.fill_value())
-    }
-
-    /// Whether the tensor stores only its nonzeros.
-    #[getter]
-    fn sparse(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.schema(py)?.kind() == Kind::Sparse)
-    }
-
-    /// The tensor's sparse axis, or None if it is dense.
-    #[getter]
-    fn sparse_axis(&self, py: Python<'_>) -> PyResult<Option<usize>> {
-        Ok(self.schema(py)?.sparse_axis())
-    }
-
-    /// The most elements in one of the tensor's blocks.
-    #[getter]
-    fn block_size(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.schema(py)?.block_size())
-    }
-
-    /// The shape of the tensor's blocks, on its own axes, or None if it is sparse.
-    #[getter]
-    fn tile<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        self.schema(py)?.tile().map(|tile| PyTuple::new(py, tile)).transpose()
-    }
-
-    /// How the tensor's blocks are compressed: "none", "fast", "small" or "zstd".
-    #[getter]
-    fn compression(&self, py: Python<'_>) -> PyResult<&'static str> {
-        Ok(self.schema(py)?.compression().name())
-    }
-
-    /// How many times larger the tensor's elements are than its blocks and index, or None if nothing is stored.
-    #[getter]
-    fn compression_ratio(&self, py: Python<'_>) -> PyResult<Option<f64>> {
-        Ok(run(py, self.selected(py)?.pinned())?
-            .as_snapshot()
-            .and_then(|snapshot| snapshot.compression_ratio()))
-    }
-
-    /// The tensor that this is a view of.
-    #[getter]
-    fn tensor<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Tensor>> {
-        Tensor::of(py, &self.origin)
-    }
-
-    /// The number of the version that reads see. Creation makes version 1, and each commit adds one.
-    #[getter]
-    fn version(&self, py: Python<'_>) -> PyResult<u64> {
-        Ok(self.selected(py)?.version())
-    }
-
-    /// Whether it always shows one version, as snapshots and their views do.
-    #[getter]
-    fn is_pinned(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.selected(py)?.is_pinned())
-    }
-
-    /// A cache key for what it shows, as 32 hexadecimal digits. It reads nothing.
-    #[getter]
-    fn fingerprint(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(self.selected(py)?.fingerprint().to_string())
-    }
-
     /// The SHA-256 of the type, shape and nonzeros, whatever the kind and the blocks. It reads them all.
     fn content_hash(&self, py: Python<'_>) -> PyResult<String> {
         Ok(run(py, self.selected(py)?.content_hash())?.to_string())
@@ -291,109 +163,6 @@ impl View {
     /// Writes what `send` yields to a binary file, and flushes it.
     fn send_to(this: &Bound<'_, Self>, file: &Object<'_>) -> PyResult<()> {
         delegate(this.py(), "_transfer", "send_to", (this, file)).map(drop)
-    }
-
-    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {
-        let py = key.py();
-        if key.is_instance_of::<Graph>() {
-            return self.__getitem__(&Graph::as_index(key, self.shape(py)?)?);
-        }
-        match self.masked(key)? {
-            Some((mask, view)) => {
-                mask.read(view.dtype(), |flags, out| run(py, view.read_masked_bytes(flags, out)))
-            }
-            None => self.get_item(py, &Key::new(key, Mode::NumPy)?),
-        }
-    }
-
-    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        let py = key.py();
-        if key.is_instance_of::<Graph>() {
-            return self.__setitem__(&Graph::as_index(key, self.shape(py)?)?, value);
-        }
-        let Some((mask, view)) = self.masked(key)? else {
-            return self.set_item(&Key::new(key, Mode::NumPy)?, value);
-        };
-        let values = Values::new(value, view.dtype())?;
-        let is_written =
-            mask.write(&values, |flags, bytes| run(py, view.write_masked_bytes(flags, bytes)))?;
-        if is_written { Ok(()) } else { self.store(py, &Key::new(key, Mode::NumPy)?, &values) }
-    }
-
-    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        let rows = self.selected(py)?.shape().first().copied();
-        let rows = rows.ok_or_else(|| PyTypeError::new_err("a view with no axes has no length"))?;
-        let too_long = |_| PyOverflowError::new_err(format!("len() cannot return {rows}; use shape[0]"));
-        isize::try_from(rows).map(isize::cast_unsigned).map_err(too_long)
-    }
-
-    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_protocols", "rows", (this,))
-    }
-
-    #[pyo3(signature = (dtype = None, copy = None))]
-    fn __array__<'py>(
-        this: &Bound<'py, Self>,
-        dtype: Option<Object<'py>>,
-        copy: Option<bool>,
-    ) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_protocols", "to_array", (this, dtype, copy))
-    }
-
-    fn __bool__(this: &Bound<'_, Self>) -> PyResult<bool> {
-        delegate(this.py(), "_protocols", "truth", (this,))?.extract()
-    }
-
-    fn __eq__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_comparison", "compare", (this, other, true))
-    }
-
-    fn __ne__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_comparison", "compare", (this, other, false))
-    }
-
-    fn __lt__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operators::refuse(other)
-    }
-
-    fn __le__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operators::refuse(other)
-    }
-
-    fn __gt__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operators::refuse(other)
-    }
-
-    fn __ge__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operators::refuse(other)
-    }
-
-    fn __hash__(this: &Bound<'_, Self>) -> usize {
-        this.as_ptr().addr() >> 4
-    }
-
-    fn __dask_tokenize__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_pickling", "token", (this,))
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_pickling", "reduce", (this,))
-    }
-
-    fn __copy__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __deepcopy__(this: Py<Self>, _memo: &Object<'_>) -> Py<Self> {
-        this
-    }
-
-    fn __repr__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_repr", "text", (this,))
-    }
-
-    fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        delegate(this.py(), "_repr", "html", (this,))
     }
 
     fn _dtype_name(&self) -> &'static str {

@@ -3,6 +3,8 @@
 mod compute;
 mod methods;
 mod operators;
+mod properties;
+mod protocols;
 
 use std::{borrow::Cow, sync::Arc};
 
