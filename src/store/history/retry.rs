@@ -37,16 +37,21 @@ impl<C: Content> History<C> {
         if error.kind() != ErrorKind::Corrupt {
             return Err(error.clone());
         }
-        self.state_if_reclaimed(epoch).await?.ok_or_else(|| error.clone())
+        if_reclaimed(self.refresh().await, epoch)?.ok_or_else(|| error.clone())
     }
 
     /// The newest state, if it shows that space has been reclaimed since `epoch`. It fails only if the store is gone.
     pub async fn state_if_reclaimed(&self, epoch: Epoch) -> Result<Option<Arc<State<C>>>> {
-        match self.refresh().await {
-            Ok(state) if state.head.epoch != epoch => Ok(Some(state)),
-            Err(gone) if matches!(gone.kind(), ErrorKind::Outdated | ErrorKind::NotFound) => Err(gone),
-            _ => Ok(None),
-        }
+        if_reclaimed(self.refresh().await, epoch)
+    }
+}
+
+/// A state that was just read, if it is past `epoch`. This is not async, so that it adds no depth to every read's future.
+fn if_reclaimed<C: Content>(newest: Result<Arc<State<C>>>, epoch: Epoch) -> Result<Option<Arc<State<C>>>> {
+    match newest {
+        Ok(state) if state.head.epoch != epoch => Ok(Some(state)),
+        Err(gone) if matches!(gone.kind(), ErrorKind::Outdated | ErrorKind::NotFound) => Err(gone),
+        _ => Ok(None),
     }
 }
 
