@@ -55,7 +55,9 @@ impl Footprint {
 impl Cover {
     fn insert(&mut self, part: Part) {
         match part {
-            Part::Facet(facet) => drop(self.facets.insert(facet)),
+            Part::Facet(facet) => {
+                self.facets.insert(facet);
+            }
             Part::Offsets(offsets) => self.offsets.extend(offsets),
             Part::Region(region) => self.regions.push(region),
             Part::Span(span) => self.widen(span),
@@ -63,14 +65,15 @@ impl Cover {
         }
         if self.offsets.len() > MOST_OFFSETS {
             let offsets = std::mem::take(&mut self.offsets);
-            offsets
-                .first()
-                .into_iter()
-                .chain(offsets.last())
-                .for_each(|&offset| self.widen(offset..offset + 1));
+            for &offset in offsets.first().into_iter().chain(offsets.last()) {
+                self.widen(offset..offset + 1);
+            }
         }
         if self.regions.len() > MOST_REGIONS {
-            std::mem::take(&mut self.regions).iter().for_each(|region| self.widen(region.span()));
+            let regions = std::mem::take(&mut self.regions);
+            for region in regions {
+                self.widen(region.span());
+            }
         }
     }
 

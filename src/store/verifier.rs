@@ -63,7 +63,11 @@ impl<'a, F: Fn(&Entry, &[u8]) -> Result<()>> Verifier<'a, F> {
                 }
                 Ok(Change::Removed(_)) => opening = None,
                 // The walk has passed the page that it could not open.
-                Err(error) => opening.iter().for_each(|page| self.report(error.clone(), page)),
+                Err(error) => {
+                    if let Some(page) = &opening {
+                        self.report(error, page);
+                    }
+                }
             }
             self.pace.tick().await;
         }

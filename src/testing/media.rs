@@ -205,7 +205,9 @@ impl Media {
     }
 
     pub(super) fn create_file(&mut self, path: &Path) -> io::Result<NodeId> {
-        self.create(path).inspect(|&node| drop(self.files.insert(node, FileNode::default())))
+        let node = self.create(path)?;
+        self.files.insert(node, FileNode::default());
+        Ok(node)
     }
 
     pub(super) fn create_anonymous(&mut self) -> NodeId {
@@ -222,7 +224,9 @@ impl Media {
     }
 
     pub(super) fn create_folder(&mut self, path: &Path) -> io::Result<()> {
-        self.create(path).map(|node| drop(self.folders.insert(node, FolderNode::default())))
+        let node = self.create(path)?;
+        self.folders.insert(node, FolderNode::default());
+        Ok(())
     }
 
     fn create(&mut self, path: &Path) -> io::Result<NodeId> {

@@ -59,7 +59,9 @@ impl Node {
         let mut lengths = Dims::from_slice(&self.shape);
         match columns {
             Some(columns) => lengths[axis] = columns,
-            None => drop(lengths.remove(axis)),
+            None => {
+                lengths.remove(axis);
+            }
         }
         product.select(|whole| whole.transpose(order)?.reshape(lengths))?.cast(self.dtype)
     }

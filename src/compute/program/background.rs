@@ -103,7 +103,11 @@ fn outcomes(kernel: &Kernel, inputs: &[(&Possible<'_>, DType)], dtype: DType) ->
         let operands: Vec<&[u8]> = operands.iter().map(Deref::deref).collect();
         kernel(&operands, out.resize(len * dtype.width())).ok()?;
         for value in out.chunks_exact(dtype.width()) {
-            if !found.contains(value) && found.insert(value.to_vec()) && found.len() > MOST_VALUES {
+            if found.contains(value) {
+                continue;
+            }
+            found.insert(value.to_vec());
+            if found.len() > MOST_VALUES {
                 return None;
             }
         }

@@ -36,11 +36,16 @@ pub(in crate::formats) struct Reader {
     pub(super) lines: u64,
 }
 
-struct Metered<R>(R, Meter);
+struct Metered<R> {
+    source: R,
+    meter: Meter,
+}
 
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.0.read(bytes).inspect(|&len| self.1.add(len))
+        let len = self.source.read(bytes)?;
+        self.meter.add(len);
+        Ok(len)
     }
 }
 
@@ -53,7 +58,7 @@ impl Reader {
     pub fn open(path: &Path, import: &Import) -> Result<Self> {
         let Input { file, len } = Input::open(path)?;
         import.meter.start(len.unwrap_or(0).into());
-        let mut file = Metered(file, import.meter.clone());
+        let mut file = Metered { source: file, meter: import.meter.clone() };
         let mut magic = Vec::new();
         read_more(&mut file, GZIP_MAGIC.len(), &mut magic)?;
         let is_gzip = magic == GZIP_MAGIC;

@@ -126,7 +126,9 @@ impl<I: Id> Saved<I> {
                     let stored = Attributes::clone(&*catalogue.attributes(&node).await?);
                     crate::write::AttributeEdits::setting(stored).keep_longer(&mut attributes);
                 }
-                all.iter().for_each(|changes| changes.keep_longer_attributes(&source, &mut attributes));
+                for changes in &all {
+                    changes.keep_longer_attributes(&source, &mut attributes);
+                }
             }
             encode_attributes(&attributes)?;
         }

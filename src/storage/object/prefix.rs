@@ -145,7 +145,9 @@ impl Prefix {
             let mut failure = None;
             for outcome in outcomes {
                 match outcome {
-                    Ok(deleted) => drop(left.remove(&deleted)),
+                    Ok(deleted) => {
+                        left.remove(&deleted);
+                    }
                     Err(NotFound { .. }) => {}
                     Err(cause) => failure = Some(cause),
                 }

@@ -132,7 +132,9 @@ impl Patches {
     /// Forgets all that is written to a tile, and returns the part that was in memory.
     pub fn remove(&mut self, key: Key) -> Option<Patch> {
         self.forget_spilled(key);
-        self.open.remove(&key).inspect(|patch| self.open_memory.shrink(patch.memory()))
+        let patch = self.open.remove(&key)?;
+        self.open_memory.shrink(patch.memory());
+        Some(patch)
     }
 
     fn forget_spilled(&mut self, key: Key) {

@@ -164,7 +164,9 @@ pub(super) async fn reduce(
             Ok((!entries.is_empty()).then_some((entries, scan)))
         });
         let deliver = |later: Option<Partial<'_>>| {
-            later.inspect(|later| job.merge(&mut whole, later));
+            if let Some(later) = &later {
+                job.merge(&mut whole, later);
+            }
             Ok(())
         };
         lanes::run(&blocks, tasks.boxed(), deliver).await?;

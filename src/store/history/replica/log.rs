@@ -32,13 +32,16 @@ pub(super) async fn read_damaged_log(store: &Store, tree: Tree) -> Result<(Log, 
     while let Some(Change::Added(item) | Change::Removed(item)) = walk.next(store).await? {
         // A passing fault of the device must not cost any version.
         let is_suspect = store.page_damage(&item).await.is_some();
-        match if is_suspect { store.page_damage(&item).await } else { None } {
+        let damage = if is_suspect { store.page_damage(&item).await } else { None };
+        match damage {
             Some(error) if !error.is_damage() => return Err(error),
             Some(_) => {
                 lost.push(item.entry);
                 walk.skip_children();
             }
-            None if item.height == 0 => drop(log.insert(VersionNumber::of_key(item.entry.first), item.entry)),
+            None if item.height == 0 => {
+                log.insert(VersionNumber::of_key(item.entry.first), item.entry);
+            }
             None => {}
         }
     }
