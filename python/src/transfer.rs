@@ -32,16 +32,19 @@ use crate::{
 };
 
 /// Runs a future that calls back into Python. An exception there stops it, and is raised as it is.
-pub struct Callbacks(mpsc::UnboundedSender<PyErr>, mpsc::UnboundedReceiver<PyErr>);
+pub struct Callbacks {
+    sender: mpsc::UnboundedSender<PyErr>,
+    receiver: mpsc::UnboundedReceiver<PyErr>,
+}
 
 impl Callbacks {
     pub fn new() -> Self {
         let (sender, receiver) = mpsc::unbounded();
-        Self(sender, receiver)
+        Self { sender, receiver }
     }
 
     fn progress(&self, report: Py<PyAny>) -> Progress {
-        let failures = self.0.clone();
+        let failures = self.sender.clone();
         Progress::new(move |done, total| {
             if let Err(error) = Python::attach(|py| report.call1(py, (done, total))) {
                 drop(failures.unbounded_send(error));
@@ -51,7 +54,7 @@ impl Callbacks {
 
     /// The items of an iterator of `bytes`.
     pub fn chunks(&self, chunks: Py<PyIterator>) -> impl Stream<Item = Result<Bytes>> + Send + use<> {
-        let failures = self.0.clone();
+        let failures = self.sender.clone();
         let copy = |chunk: Object<'_>| Ok(Bytes::copy_from_slice(chunk.cast::<PyBytes>()?.as_bytes()));
         stream::iter(iter::from_fn(move || {
             let next = Python::attach(|py| Some(chunks.bind(py).clone().next()?.and_then(copy)))?;
@@ -68,7 +71,7 @@ impl Callbacks {
         work: impl Future<Output = Result<T>> + Send,
     ) -> PyResult<T> {
         wait(py, async {
-            match select(self.1.select_next_some(), pin!(work)).await {
+            match select(self.receiver.select_next_some(), pin!(work)).await {
                 Either::Left((error, _)) => Err(error),
                 Either::Right((outcome, failure)) => failure.now_or_never().map_or(Ok(outcome), Err),
             }

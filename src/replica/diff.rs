@@ -101,14 +101,16 @@ async fn compare(old: &Held, new: &Held) -> Result<Vec<MemberDiff>> {
     let mut pace = Pace::default();
     for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let info = |side: Option<&Side<'_>>| side.map(|side| MemberInfo::of(path.clone(), side.node.clone()));
-        let (old, new) = (old.get(path), new.get(path));
+        let old = old.get(path);
+        let new = new.get(path);
         let mut attributes = Vec::new();
         let mut elements = None;
         if let Some((old, new)) = old.zip(new) {
             let blame = |error| new.path.blame(error);
             attributes = different_attributes(old, new).await.map_err(blame)?;
             elements = Box::pin(count_elements(old, new)).await.map_err(blame)?;
-            let (before, after) = (&old.node.schema, &new.node.schema);
+            let before = &old.node.schema;
+            let after = &new.node.schema;
             let has_same_values = elements == Some(0) || (before.is_group() && after.is_group());
             if has_same_values
                 && attributes.is_empty()

@@ -82,7 +82,8 @@ impl Node {
     }
 
     pub(super) fn check_same_type(&self, other: &Self) -> Result<()> {
-        let [left, right] = [self.dtype, other.dtype];
+        let left = self.dtype;
+        let right = other.dtype;
         ensure!(left == right, InvalidInput, "the operands hold {left} and {right}; cast one of them");
         Ok(())
     }

@@ -16,7 +16,8 @@ impl Node {
     /// NumPy's `matmul`, where at most one operand has more than two axes.
     pub fn matmul(self: &Arc<Self>, other: &Arc<Self>) -> Result<Arc<Self>> {
         self.check_same_type(other)?;
-        let [left, right] = [&self.shape, &other.shape];
+        let left = &self.shape;
+        let right = &other.shape;
         let right_axis = right.rank().saturating_sub(2);
         let fits = left.last().is_some_and(|len| right.get(right_axis) == Some(len));
         ensure!(fits, InvalidInput, "shapes {left} and {right} cannot be multiplied as matrices");
