@@ -59,7 +59,7 @@ def test_zarr_imports_from_a_folder_or_a_zip(tmp_path, new_path, adata, version)
     for source in (tmp_path / "cells.zarr", archive):
         matrix = bt.create_group(new_path()).import_file("counts", source, name="X")
         assert matrix.shape == adata.shape
-    with pytest.raises(ValueError, match="not a Zarr group"):
+    with pytest.raises(ValueError, match='`name` picks "X", which is not a Zarr group'):
         bt.import_group(tmp_path / "cells.zarr", new_path(), name="X")
 
 

@@ -34,8 +34,14 @@ pub(in crate::formats) fn holds_several(source: &Path, name: Option<&str>) -> Re
 }
 
 pub(in crate::formats) async fn import_group(source: &Path, import: &Import) -> Result<()> {
-    let found = find(open(source, || import.scratch_file())?, import.options.name.as_deref())?;
-    let (top, attributes) = found.ok_or_else(|| err!(InvalidInput, "it is not a Zarr group"))?;
+    let name = import.options.name.as_deref();
+    let found = find(open(source, || import.scratch_file())?, name)?;
+    let (top, attributes) = found.ok_or_else(|| match name {
+        Some(name) => err!(InvalidInput, "the option `name` picks {name:?}, which is not a Zarr group"),
+        None => {
+            err!(InvalidInput, "it is not a Zarr group; if it holds one, pick that with the option `name`")
+        }
+    })?;
     let (txn, path) = import.destination.member()?;
     check_storable(&attributes)?;
     txn.lock().await.set_attributes(path, &attributes).await?;
