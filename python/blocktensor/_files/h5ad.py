@@ -44,7 +44,7 @@ def read_zarr(txn: GroupTransaction, reading: Reading) -> None:
     with store:
         # Consolidated metadata goes stale when a store is edited.
         root = zarr.open_group(store, mode="r", use_consolidated=False)
-        h5ad_reader.read(txn, root, reading, hint="for one array, use blocktensor.import_file with this name")
+        h5ad_reader.read(txn, root, reading)
 
 
 def write(group: Group, writing: Writing) -> None:

@@ -35,7 +35,7 @@ VERSIONS = {
 }
 
 
-def read(txn: GroupTransaction, file: Any, reading: Reading, hint: str) -> None:
+def read(txn: GroupTransaction, file: Any, reading: Reading, hint: str | None = None) -> None:
     source = reading.sources[0]
     name = (reading.name or "").strip("/")
     if name and name not in file:
@@ -43,7 +43,8 @@ def read(txn: GroupTransaction, file: Any, reading: Reading, hint: str) -> None:
     group = file[name] if name else file
     if not _is_group(group) or "obs" not in group or "var" not in group:
         what = f"{name!r} in {source}" if name else source
-        raise ValueError(f"{what} is not an AnnData, which has 'obs' and 'var'; {hint}")
+        problem = f"{what} is not an AnnData, which has 'obs' and 'var'"
+        raise ValueError(f"{problem}; {hint}" if hint else problem)
     root = _anndata(group, "")
     root.attrs = plain_attributes(group)
     storing.import_root(txn, root, reading)
