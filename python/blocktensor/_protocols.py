@@ -14,6 +14,16 @@ BATCH_BYTES = 4 << 20
 LAYER_BYTES = 64 << 20
 
 
+class ViewAdapter:
+    """Describes itself as its view does. A subclass says what a slice is, and Dask then takes it for an array."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.shape = view.shape
+        self.dtype = view.dtype
+        self.ndim = view.ndim
+
+
 def to_array(view: View, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
     if copy is False:
         raise ValueError("a tensor is on storage, so an array of it is always a copy")

@@ -20,6 +20,7 @@ from dask.utils import parse_bytes
 
 from blocktensor import _jobs, _sources
 from blocktensor._native import ChangeSet, Session, View
+from blocktensor._protocols import ViewAdapter
 
 __all__ = ["from_tensor", "store"]
 
@@ -60,14 +61,8 @@ def _positions_in(view: View, chunk_bytes: int) -> int:
     return min(MOST_POSITIONS, nonzeros * math.prod(tensor.shape) // max(1, tensor.nnz))
 
 
-class _Sparse:
+class _Sparse(ViewAdapter):
     """A view whose slices are sparse arrays."""
-
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self.shape = view.shape
-        self.dtype = view.dtype
-        self.ndim = view.ndim
 
     def __getitem__(self, key: Any) -> Any:
         import sparse

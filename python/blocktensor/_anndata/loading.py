@@ -11,6 +11,7 @@ from blocktensor._anndata import checks, pieces
 from blocktensor._anndata.elements import INDEX, Dense, Element, Node, Sparse, columns, join, key_of, naming
 from blocktensor._extras import require
 from blocktensor._native import View
+from blocktensor._protocols import ViewAdapter
 
 anndata = require("anndata", "anndata")
 pd = require("pandas", "anndata")
@@ -123,14 +124,8 @@ def _rows_in_chunk(array: Dense | Sparse) -> int:
     return max(1, math.ceil(array.shape[0] / max(1, total / chunk_bytes)))
 
 
-class _Rows:
+class _Rows(ViewAdapter):
     """A sparse matrix whose slices are `csr_matrix`, the only sparse chunks that all of scanpy takes."""
-
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self.shape = view.shape
-        self.dtype = view.dtype
-        self.ndim = view.ndim
 
     def __getitem__(self, key: Any) -> Any:
         part = self.view.lazy[key]
