@@ -95,7 +95,7 @@ pub(crate) trait Layout: Send + Sync {
     }
 
     /// So many elements of background.
-    fn blank(&self, count: usize) -> Vec<u8> {
+    fn filled(&self, count: usize) -> Vec<u8> {
         self.background().repeat(count)
     }
 

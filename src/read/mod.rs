@@ -160,12 +160,12 @@ pub(crate) struct Output<'a> {
 
 impl Output<'_> {
     /// Whether it holds only the layout's background.
-    fn is_blank(&self, layout: &dyn Layout) -> bool {
+    fn is_background(&self, layout: &dyn Layout) -> bool {
         self.zeroed && !layout.schema().has_fill()
     }
 
     fn clear(&mut self, layout: &dyn Layout) {
-        if !self.is_blank(layout) {
+        if !self.is_background(layout) {
             layout.clear(self.bytes);
         }
     }

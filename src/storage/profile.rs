@@ -108,7 +108,7 @@ impl Profile {
         scan_batch: Growth { first: 1 << 15, factor: 4, most: 1 << 16 },
         unplanned_elements: 1 << 14,
         // So much stays in the processor's cache until it has been copied out.
-        loader_read_bytes: 2 << 20,
+        loader_read_bytes: 512 << 10,
 
         // Fetching again is cheap, so scans and bulk writes must not fill the cache.
         caches_first_read: false,

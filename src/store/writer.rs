@@ -18,8 +18,11 @@ use crate::{
     storage::{OwnerId, SegmentId, SegmentWriter},
 };
 
-/// Bytes are handed to storage in pieces of about this size, which stay in the processor's cache.
-const PIECE: usize = 256 << 10;
+/// Bytes are handed to storage in pieces of about this part of the budget, within these bounds. Larger ones would leave
+/// the processor's cache, and smaller ones cost the page cache more.
+const PIECES_PER_BUDGET: usize = 256;
+const LEAST_PIECE: usize = 256 << 10;
+const MOST_PIECE: usize = 1 << 20;
 
 /// How many full segments may be on their way to the device or service at once.
 const SEALED_IN_FLIGHT: usize = 3;
@@ -129,7 +132,7 @@ impl Writer {
         );
         if self.tail.is_some_and(|tail| tail.len >= self.segment_len()) {
             self.seal().await?;
-        } else if self.buffer.len() + len > PIECE {
+        } else if self.buffer.len() + len > self.piece_len() {
             self.flush().await?;
             self.relieve_budget().await?;
         }
@@ -143,6 +146,10 @@ impl Writer {
         Ok((segment, offset))
     }
 
+    fn piece_len(&self) -> usize {
+        (self.store.budget.memory() / PIECES_PER_BUDGET).clamp(LEAST_PIECE, MOST_PIECE)
+    }
+
     fn segment_len(&self) -> u64 {
         let store = &self.store;
         let affordable = if store.profile.buffers_segments {
@@ -150,7 +157,7 @@ impl Writer {
         } else {
             store.free_space.load(Relaxed) / SEGMENTS_PER_FREE_SPACE
         };
-        store.profile.segment_len.min(affordable.max(PIECE as u64))
+        store.profile.segment_len.min(affordable.max(LEAST_PIECE as u64))
     }
 
     /// While the budget is short of memory, waits for this writer's own uploads, and never for another's.

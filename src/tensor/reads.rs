@@ -192,7 +192,7 @@ pub(super) async fn points<T: Value>(source: Source, positions: Vec<Position>) -
     let readers = (!is_light).then(|| source.readers());
     let read = async move {
         let dtype = source.layout.dtype();
-        let mut bytes = source.layout.blank(positions.len());
+        let mut bytes = source.layout.filled(positions.len());
         source.blocks.gather(&*source.layout, &positions, &mut bytes).await?;
         Ok(bytes.chunks_exact(dtype.width()).map(|value| T::decode(dtype, value)).collect())
     };

@@ -269,7 +269,7 @@ impl WriteBuffer {
         let mut pace = Pace::default();
         while let Some(mut positions) = written.next(self).await? {
             positions.retain(|&position: &Position| region.contains(&self.layout.coord(position)));
-            let values = self.layout.blank(positions.len());
+            let values = self.layout.filled(positions.len());
             self.edits.put(Elements { positions, values, width }).await?;
             pace.tick().await;
         }

@@ -18,6 +18,9 @@ use crate::{
 };
 
 /// Packs a part of a strictly ascending batch that is not empty.
+///
+/// Its choices are part of format 2, and must not change: a modelled block is decoded by packing its elements again,
+/// to the length that its pointer records.
 pub(crate) fn pack(dtype: DType, elements: &Elements, range: Range<usize>) -> Vec<u8> {
     let mut out = Vec::with_capacity(range.len() * 3 + 16);
     let mut groups = Vec::with_capacity(range.len() * 3);

@@ -63,9 +63,9 @@ impl Dense {
         let nonzeros = self.dtype().count_nonzeros(tile);
         let count = if self.counts_zeros() { (tile.len() / self.width) as u64 - nonzeros } else { nonzeros };
         // Bytes equal themselves one element later only if all elements are the same.
-        let is_blank =
+        let is_background =
             count == 0 && tile.starts_with(self.background()) && tile.starts_with(&tile[self.width..]);
-        (!is_blank).then(|| (count, XxHash3_128::oneshot_with_seed(key.0 as u64, tile)))
+        (!is_background).then(|| (count, XxHash3_128::oneshot_with_seed(key.0 as u64, tile)))
     }
 
     fn counts_zeros(&self) -> bool {

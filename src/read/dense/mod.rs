@@ -108,7 +108,7 @@ impl BandReader<'_> {
         let capacity = tiles.min(batch_len as u64) as usize;
         let mut entries = Vec::with_capacity(capacity);
         let mut numbers = Vec::with_capacity(capacity);
-        let mut blank = None;
+        let mut background = None;
         let mut pace = Pace::default();
         for start in (0..tiles).step_by(batch_len) {
             let batch = start..tiles.min(start + batch_len as u64);
@@ -117,10 +117,10 @@ impl BandReader<'_> {
                 if let Some(entry) = self.cursor.find(store, plan.key(number)).await? {
                     entries.push(entry);
                     numbers.push(number);
-                } else if !out.is_blank(layout) {
-                    let blank = blank.get_or_insert_with(|| layout.blank(layout.grid.volume));
+                } else if !out.is_background(layout) {
+                    let background = background.get_or_insert_with(|| layout.filled(layout.grid.volume));
                     let mut strip = Strip::new(out.bytes, layout.width);
-                    strip.add(plan.slice(number), blank);
+                    strip.add(plan.slice(number), background);
                     strip.flush();
                 }
             }

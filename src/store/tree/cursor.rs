@@ -123,10 +123,11 @@ impl Cursor {
         }
         let children = parent.entries(store)?.into_iter().map(|entry| Item { entry, height: parent.level });
         let mut missing: Vec<_> = children.enumerate().filter(|(_, child)| !store.is_cached(child)).collect();
+        // A handle that has come here for a second page of a few is likely to want the rest.
+        let wants_rest = are_few && missing.len() < parent.len();
         match &self.expected {
+            _ if wants_rest => {}
             Some(expected) => missing.retain(|(index, child)| *index == at || expected(&child.entry)),
-            // A handle that has come here for a second page of a few is likely to want the rest.
-            None if missing.len() < parent.len() => {}
             None => return Ok(()),
         }
         missing.sort_by_key(|(index, _)| index.abs_diff(at));

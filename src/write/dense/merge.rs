@@ -87,7 +87,7 @@ pub(super) async fn merge_patches(
                     entries.push(entry);
                     places.push(place);
                 }
-                None => tile.bytes = layout.blank(layout.grid.len(key)),
+                None => tile.bytes = layout.filled(layout.grid.len(key)),
             }
         }
         let load = |index: usize, block: &[u8]| {
@@ -109,7 +109,7 @@ pub(super) async fn merge_patches(
 impl OpenTile {
     async fn load(layout: &Dense, store: &Store, key: Key, entry: Option<Entry>) -> Result<Self> {
         let Some(entry) = entry else {
-            return Ok(Self { key, bytes: layout.blank(layout.grid.len(key)), is_changed: false });
+            return Ok(Self { key, bytes: layout.filled(layout.grid.len(key)), is_changed: false });
         };
         let bytes = store.block(&entry).await?;
         layout.check(&entry, &bytes).map_err(|error| store.blame(error, &entry))?;

@@ -25,8 +25,8 @@ const ERASED_TILES: u128 = 1 << 16;
 #[async_trait]
 impl WriteLayout for Dense {
     async fn write(&self, buffer: &mut WriteBuffer, view: &Transform, values: &Strided<'_>) -> Result<()> {
-        let is_blank = values.repeated(self.width).is_some_and(|value| self.is_background(value));
-        if is_blank && self.most_tiles(view) > ERASED_TILES + view.listed_indices() as u128 {
+        let is_background = values.repeated(self.width).is_some_and(|value| self.is_background(value));
+        if is_background && self.most_tiles(view) > ERASED_TILES + view.listed_indices() as u128 {
             return buffer.clear(view).await;
         }
         buffer.touch_view(view);
@@ -35,7 +35,7 @@ impl WriteLayout for Dense {
             return buffer.put_pointwise(view, values, |_| false).await;
         };
         let plan = Plan::new(&self.grid, stage, values.start, &values.strides);
-        let bytes = if is_blank { 0 } else { view.shape().size() * self.width as u128 };
+        let bytes = if is_background { 0 } else { view.shape().size() * self.width as u128 };
         tiles::write_tiles(self, buffer, &plan, &values, bytes).await
     }
 

@@ -50,7 +50,7 @@ async fn overlay_blocks(layout: &Dense, buffer: &WriteBuffer, plan: &Plan<'_>, o
         slice.scatter(row, tile, out, layout.width);
     };
     let batch_len = store.profile().tile_batch;
-    let mut blank = None;
+    let mut background = None;
     let mut pace = Pace::default();
     for start in (0..plan.tiles()).step_by(batch_len) {
         // The staged tiles of this batch, and the number of each in the plan.
@@ -62,7 +62,7 @@ async fn overlay_blocks(layout: &Dense, buffer: &WriteBuffer, plan: &Plan<'_>, o
                 Some(Block::Tombstone) => {
                     scatter(
                         plan.slice(number),
-                        blank.get_or_insert_with(|| layout.blank(layout.grid.volume)),
+                        background.get_or_insert_with(|| layout.filled(layout.grid.volume)),
                     );
                 }
                 Some(Block::InMemory { bytes, .. }) => scatter(plan.slice(number), bytes),
