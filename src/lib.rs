@@ -123,3 +123,7 @@ struct HostingReference;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/reference/streams.md")]
 struct StreamsReference;
+
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/reliability.md")]
+struct Reliability;
