@@ -16,7 +16,6 @@ import zarr
 from anndata.tests.helpers import assert_equal
 
 import blocktensor as bt
-from blocktensor._files import h5ad, job
 
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2", "ignore:zarr v3 autosharding")
 
@@ -205,10 +204,10 @@ def test_matrices_stream_out_in_pieces(tmp_path, file, new_path, kind):
     values = np.random.default_rng(0).random((800, 600))
     values[100:300] = 0
     adata = ad.AnnData(kind(values))
-    group = bt.anndata.write(adata, new_path(), memory=2 << 20)
+    group = bt.open_group(bt.anndata.write(adata, new_path()).location, memory=1 << 20)
     bt.import_group(file, new_path()).export(tmp_path / "loads the modules.h5ad")
     tracemalloc.start()
-    h5ad.write(group.pinned(), job.Writing(target=tmp_path / "out.h5ad", piece_bytes=1 << 16))
+    group.export(tmp_path / "out.h5ad")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 2

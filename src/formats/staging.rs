@@ -36,6 +36,7 @@ pub async fn write_file(target: impl AsRef<Path>, contents: impl Into<Vec<u8>>, 
     .await
 }
 
+#[cfg(feature = "cli")]
 async fn stage_and_publish(target: &Path, contents: &[u8], force: bool) -> Result<()> {
     check_target(target)?;
     let staged = StagedFile::new(target, force)?;

@@ -50,7 +50,8 @@ def export(group: Group, target: str | os.PathLike[str], file: FileOptions, forc
             return
         _refuse(file._asdict(), allowed=("format", "progress"))
         with staging.staged(Path(target), force=force) as draft:
-            writer(group, job.Writing(target=draft, meter=progress.Meter(report)))
+            piece_bytes = job.piece_bytes(group._budget)
+            writer(group, job.Writing(target=draft, piece_bytes=piece_bytes, meter=progress.Meter(report)))
 
 
 def _refuse(options: dict[str, Any], allowed: tuple[str, ...]) -> None:

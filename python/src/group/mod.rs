@@ -15,7 +15,9 @@ pub use text::TextHandle;
 pub use writer::GroupWriter;
 
 use crate::{
-    Object, attributes, dtype,
+    Object, attributes,
+    budget::Budget,
+    dtype,
     error::UnsupportedError,
     fork::PerProcess,
     origin::{Opening, Origin, Place},
@@ -105,6 +107,12 @@ impl GroupHandle {
     #[getter]
     fn mode(&self) -> &'static str {
         self.opening.place.mode()
+    }
+
+    /// The budget that it was opened with, for the code in Python that moves its data in pieces.
+    #[getter(_budget)]
+    fn budget(&self) -> Option<Budget> {
+        self.opening.place.budget.clone()
     }
 
     /// The number of the version that reads see. Creation makes version 1, and each commit adds one.

@@ -17,7 +17,7 @@ impl<T: Numeric> Transaction<T> {
     /// this tensor's fill value where nothing is stored, the write costs what is stored.
     ///
     /// # Errors
-    /// As for [`Self::assign`] and [`Expr::prepared`].
+    /// As for [`Self::assign`] and [`Expr::precompute`].
     pub async fn assign_expr(&mut self, selection: impl Selection, expr: &Expr<T>) -> Result<()> {
         check_dtype(expr.dtype()?, self.dtype())?;
         let target = self.target(selection).await?;
