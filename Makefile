@@ -6,6 +6,9 @@ PYTHON ?= python3
 export PYO3_NO_PYTHON = 1
 export PYO3_BUILD_EXTENSION_MODULE = 1
 
+# Under `make --jobs`, this would point cargo to a job server that it cannot reach.
+unexport MAKEFLAGS
+
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 # Cargo names a shared library as the system does. Python wants `.so` on every Unix.
 LIBRARY_SUFFIX = $(if $(filter Darwin,$(shell uname -s)),dylib,so)

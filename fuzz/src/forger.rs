@@ -1,4 +1,4 @@
-//! Replaces any record of a store and mends every checksum above it, so that the bytes reach their decoder.
+//! Replaces any record of a store and corrects every checksum above it, so that the bytes reach their decoder.
 //!
 //! It finds the records by their checksums, and knows of the format only the framing of the head and the
 //! encoding of a pointer.

@@ -41,6 +41,8 @@ mod strings;
 mod target;
 mod text;
 mod tns;
+#[cfg(feature = "cli")]
+mod whole_file;
 #[cfg(feature = "zarr")]
 mod zarr;
 
@@ -50,7 +52,7 @@ pub use group::{export_group, holds_several, import_group, import_group_member};
 pub use import::{import, import_member};
 pub use options::{ExportOptions, ImportOptions};
 pub use progress::Progress;
-#[cfg(feature = "cli")]
-pub(crate) use staging::write_file;
 pub use target::check_target;
 pub use text::parse_value;
+#[cfg(feature = "cli")]
+pub(crate) use whole_file::write_file;

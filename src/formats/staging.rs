@@ -2,14 +2,13 @@
 
 use std::{
     fs::{File, Permissions},
-    io::{self, Write},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use tempfile::{Builder, NamedTempFile};
 
-use super::check_target;
 use crate::{
     error::{Error, Result, ensure, err},
     exec,
@@ -17,32 +16,6 @@ use crate::{
 
 /// What the name of an unfinished export starts with.
 pub(super) const PREFIX: &str = ".blocktensor-export-";
-
-/// Writes a file of your own as [`export`](super::export()) writes one: whole and durable, or not at all.
-///
-/// With `force` it replaces a file that is there, following a link to it and keeping its permissions.
-///
-/// # Errors
-/// `AlreadyExists` if the target exists and `force` is not set, or if it is not a regular file; those of
-/// [`check_target`].
-#[cfg(feature = "cli")]
-pub async fn write_file(target: impl AsRef<Path>, contents: impl Into<Vec<u8>>, force: bool) -> Result<()> {
-    let target = target.as_ref().to_owned();
-    let contents = contents.into();
-    exec::offload(async move {
-        let written = stage_and_publish(&target, &contents, force).await;
-        written.map_err(|error| error.context(format_args!("cannot write {}", target.display())))
-    })
-    .await
-}
-
-#[cfg(feature = "cli")]
-async fn stage_and_publish(target: &Path, contents: &[u8], force: bool) -> Result<()> {
-    check_target(target)?;
-    let staged = StagedFile::new(target, force)?;
-    staged.file().write_all(contents)?;
-    staged.publish().await
-}
 
 /// A file that is deleted unless it is published.
 pub(super) struct StagedFile {

@@ -169,7 +169,7 @@ fn empty_and_foreign_files_are_refused_and_left_alone() -> Result<()> {
     })
 }
 
-/// Sets a word of the head's payload, in both copies, and mends their checksums.
+/// Sets a word of the head's payload, in both copies, and corrects their checksums.
 fn forge_head(disk: &SimDisk, at: usize, word: u32) -> Result<()> {
     let mut head = disk.read(HEAD)?;
     for copy in head.chunks_mut(4096) {

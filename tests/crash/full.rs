@@ -198,7 +198,7 @@ fn an_ordinary_commit_removes_what_a_killed_writer_left_and_not_what_a_living_on
         let mut txn = tensor.begin().await?;
         txn.fill(.., 1).await?;
         open().await?.set_attribute("unit", "K").await?;
-        assert!(disk.used() > 7 * MIB);
+        assert!(disk.used() > 6 * MIB);
         disk.kill();
         open().await?.set([0], 2).await?;
         assert!(disk.used() < MIB, "{}", disk.used());

@@ -1,6 +1,6 @@
 //! Format 1 is frozen: the files in `data` open, with the same values and hashes, in every later release.
 //!
-//! When a test here fails, mend the code. Never make the files again.
+//! When a test here fails, fix the code. Never make the files again.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod contents;

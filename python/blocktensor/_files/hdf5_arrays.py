@@ -77,7 +77,7 @@ def write(file: Any, path: str, member: Any, writing: Writing) -> Any:
             writing.meter.advance(field.size * column.dtype.itemsize)
         dataset[box or ...] = records
     implied = noted.get("implied_dims", [None] * len(shape))
-    for axis, (dim, name) in enumerate(zip(first.dims, implied, strict=False)):
+    for axis, (dim, name) in enumerate(zip(first.dims or (), implied, strict=False)):
         if dim != name and dim is not None:
             dataset.dims[axis].label = dim
     if "scale_name" in noted:

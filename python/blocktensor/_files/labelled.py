@@ -72,8 +72,9 @@ def field_of(member: Any, path: str) -> Field:
     elif dtype.kind in "iufc":
         dtype = dtype.newbyteorder("=")
     prefix = path.replace("/", "_")
+    unnamed = [None] * len(member.shape)
     return Field(
-        dims=tuple(name or f"{prefix}_dim_{axis}" for axis, name in enumerate(member.dims or [None] * member.ndim)),
+        dims=tuple(name or f"{prefix}_dim_{axis}" for axis, name in enumerate(member.dims or unnamed)),
         shape=member.shape,
         dtype=dtype,
         attrs=_attrs_of(member),

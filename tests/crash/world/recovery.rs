@@ -57,8 +57,9 @@ impl World {
             self.model.check_version(&tensor, version).await?;
         }
         let mut damage = tensor.verify().await?.damage;
-        damage
-            .retain(|error| !(self.head_may_be_torn && error.message().contains("the next commit mends it")));
+        damage.retain(|error| {
+            !(self.head_may_be_torn && error.message().contains("the next commit repairs it"))
+        });
         require!(damage.is_empty(), "verify found {damage:?}");
         Ok(())
     }
