@@ -32,6 +32,8 @@ check_semver() {
 run_python_tests() {
     # Only the tests come from the release. The package is the one that the environment has.
     rm -r old/python/blocktensor
+    # The examples in its manual must raise the same types of error, but the words may change.
+    sed -i.bak 's/doctest.ELLIPSIS/& | doctest.IGNORE_EXCEPTION_DETAIL/' old/python/tests/test_docs.py
     mapfile -t skipped < <(excepted python --deselect)
     (cd old/python && "$root/.venv/bin/pytest" -q "${skipped[@]}")
 }
