@@ -194,11 +194,12 @@ fn an_ordinary_commit_removes_what_a_killed_writer_left_and_not_what_a_living_on
     block_on(async {
         let disk = SimDisk::new(4);
         let open = || Tensor::<u64>::open(disk.location(FOLDER));
-        let tensor = Tensor::<u64>::create(disk.location(FOLDER), Schema::dense(DType::U64, [MIB])?).await?;
+        let tensor =
+            Tensor::<u64>::create(disk.location(FOLDER), Schema::dense(DType::U64, [2 * MIB])?).await?;
         let mut txn = tensor.begin().await?;
         txn.fill(.., 1).await?;
         open().await?.set_attribute("unit", "K").await?;
-        assert!(disk.used() > 6 * MIB);
+        assert!(disk.used() > 12 * MIB);
         disk.kill();
         open().await?.set([0], 2).await?;
         assert!(disk.used() < MIB, "{}", disk.used());

@@ -57,7 +57,7 @@ async fn a_tensor_that_is_not_finished_leaves_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_transaction_that_is_dropped_changes_nothing_and_frees_what_it_staged() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let tensor = DenseTensor::<f32>::create(folder.path(), [1024, 1024]).await?;
+    let tensor = DenseTensor::<f32>::create(folder.path(), [2048, 1024]).await?;
     let before = tensor.bytes_on_disk().await?;
     let mut txn = tensor.begin().await?;
     txn.fill(.., 1.0).await?;
