@@ -10,13 +10,16 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root"
 
-# The standard libraries must be of the compiler's own version. The code builds with this one, though it asks for a later.
+# The standard libraries must be of the compiler's own version.
 version=1.94.0
 tools=$root/.tools/cross-$version
 scripts/conda-install.sh "$tools" "rust=$version" gcc_linux-aarch64 gxx_linux-aarch64 qemu-execve-aarch64 \
     "rust-std-aarch64-apple-darwin=$version" "rust-std-aarch64-unknown-linux-gnu=$version"
 
-export PATH=$tools/bin:$PATH CARGO_TARGET_DIR=$root/target/cross RUSTFLAGS="-D warnings"
+export PATH=$tools/bin:$PATH CARGO_TARGET_DIR=$root/target/cross
+# This compiler is older than the crate asks for, so turn on the features that became stable in Rust 1.95.
+features=atomic_try_update,cfg_select,cold_path,if_let_guard,ptr_as_ref_unchecked
+export RUSTC_BOOTSTRAP=1 RUSTFLAGS="-D warnings -Z crate-attr=feature($features)"
 export CC_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-gcc CXX_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-g++
 export AR_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-ar
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-conda-linux-gnu-gcc
