@@ -25,7 +25,8 @@ export AR_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-ar
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-conda-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-execve-aarch64
 export QEMU_LD_PREFIX=$tools/aarch64-conda-linux-gnu/sysroot
-export QEMU_SET_ENV=LD_LIBRARY_PATH=$tools/aarch64-conda-linux-gnu/lib
+libgcc=$(aarch64-conda-linux-gnu-gcc -print-file-name=libgcc_s.so.1)
+export QEMU_SET_ENV=LD_LIBRARY_PATH=${libgcc%/*}
 export PYO3_NO_PYTHON=1 PYO3_BUILD_EXTENSION_MODULE=1
 
 cross() {
