@@ -3,12 +3,12 @@
 use std::{
     cell::Cell,
     future::poll_fn,
-    pin::pin,
+    pin::{Pin, pin},
     task::{Context, Poll},
     time::Instant,
 };
 
-use futures::future::{BoxFuture, FutureExt, select};
+use futures::future::{FutureExt, select};
 
 use super::{Pace, on_runtime, on_worker, sleep_until};
 
@@ -22,10 +22,13 @@ pub(crate) fn cooperate() -> impl Future<Output = ()> {
     poll_fn(move |context| cooperation.poll(context))
 }
 
+/// `Sync`, so that the streams which hold one are.
+type Yield = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
+
 /// [`cooperate`], for a stream.
 #[derive(Default)]
 pub(crate) struct Cooperation {
-    yielding: Option<BoxFuture<'static, ()>>,
+    yielding: Option<Yield>,
 }
 
 impl Cooperation {
@@ -46,7 +49,7 @@ impl Cooperation {
 }
 
 /// Unlike a task that wakes itself, this lets the runtime poll its timers and sockets first.
-pub(super) fn yield_to_runtime() -> BoxFuture<'static, ()> {
+pub(super) fn yield_to_runtime() -> Yield {
     Box::pin(async {
         // The runtime wakes the task when it has its thread back, which is never if another crate's executor blocks in it.
         let fallback = sleep_until(Instant::now() + Pace::SLICE);

@@ -128,3 +128,10 @@ async fn a_read_error_reaches_the_loop_at_its_batch_and_ends_the_stream() -> Res
     assert_eq!((results.len(), batches.state().batches_done()), (75, 75));
     Ok(())
 }
+
+/// This stops compiling if a task that holds a reference to either can no longer move between threads.
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<Loader>();
+    is_shareable::<blocktensor::loader::Batches>();
+};
