@@ -62,7 +62,7 @@ exchange_stores() {
         "${new[@]}" verify $store
     done
     "${new[@]}" create filled --shape 4,4 --dtype i32 --fill-value 9
-    [[ $($old get filled 0,0 2>&1 || true) == *"format 2"* ]]
+    [[ $($old get filled 0,0 2>&1 || true) == *"format version 2"* ]]
 }
 
 for step in ${*:-semver python cli stores}; do
