@@ -3,7 +3,7 @@
 use std::io;
 
 use blocktensor::{
-    Budget, DType, Duplicates, Location, Options, Result, Schema, Tensor, block_on, s,
+    Budget, DType, Duplicates, ErrorKind, Location, Options, Result, Schema, Tensor, block_on, s,
     testing::{Fault, SimDisk},
 };
 use futures::TryStreamExt;
@@ -203,6 +203,32 @@ fn an_ordinary_commit_removes_what_a_killed_writer_left_and_not_what_a_living_on
         disk.kill();
         open().await?.set([0], 2).await?;
         assert!(disk.used() < MIB, "{}", disk.used());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_version_that_has_gone_is_not_called_damaged_when_the_head_cannot_be_read() -> Result<()> {
+    block_on(async {
+        for skip in 0.. {
+            let disk = SimDisk::new(6);
+            let schema = Schema::dense(DType::U64, [8])?;
+            let writer = Tensor::<u64>::create(disk.tiny_location(FOLDER), schema).await?;
+            writer.fill(1).await?;
+            fill(&disk, false);
+            let snapshot = Tensor::<u64>::open(disk.tiny_location(FOLDER)).await?.snapshot().await?;
+            disk.set_capacity(None);
+            writer.fill(2).await?;
+            writer.compact().await?;
+
+            disk.inject(skip, Fault::Kill);
+            let error = snapshot.get([0]).await.unwrap_err();
+            if !disk.clear_faults().is_empty() {
+                assert_eq!(error.kind(), ErrorKind::Outdated, "{error}");
+                break;
+            }
+            assert_eq!(error.kind(), ErrorKind::Io, "{error}");
+        }
         Ok(())
     })
 }

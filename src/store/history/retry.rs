@@ -37,7 +37,13 @@ impl<C: Content> History<C> {
         if error.kind() != ErrorKind::Corrupt {
             return Err(error.clone());
         }
-        if_reclaimed(self.refresh().await, epoch)?.ok_or_else(|| error.clone())
+        match self.refresh().await {
+            // Without the head, data that was reclaimed cannot be told from data that is damaged.
+            Err(cause) if cause.kind() == ErrorKind::Io => {
+                Err(cause.context(format_args!("cannot find out why a read failed ({})", error.message())))
+            }
+            newest => if_reclaimed(newest, epoch)?.ok_or_else(|| error.clone()),
+        }
     }
 
     /// The newest state, if it shows that space has been reclaimed since `epoch`. It fails only if the store is gone.

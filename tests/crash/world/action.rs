@@ -35,6 +35,9 @@ pub struct Process {
     pub tensor: Tensor<i32>,
     pub snapshot: Option<(Snapshot<i32>, Rc<Content>)>,
     open: Option<(Transaction<i32>, Rc<Content>, Vec<Edit>)>,
+    /// Whether the disk was full when it took the snapshot, and when it began the transaction.
+    is_snapshot_unprotected: bool,
+    is_open_unprotected: bool,
 }
 
 #[derive(Debug)]
@@ -67,7 +70,31 @@ pub enum Reply {
 
 impl Process {
     pub fn new(tensor: Tensor<i32>) -> Self {
-        Self { tensor, snapshot: None, open: None }
+        Self {
+            tensor,
+            snapshot: None,
+            open: None,
+            is_snapshot_unprotected: false,
+            is_open_unprotected: false,
+        }
+    }
+
+    /// Notes whether `action` met a full disk, on which a version is held without protection from reclaiming.
+    pub fn note_full_disk(&mut self, action: &Action, was_full: bool) {
+        match action {
+            Action::TakeSnapshot => self.is_snapshot_unprotected = was_full,
+            Action::Begin(_) => self.is_open_unprotected = was_full,
+            _ => {}
+        }
+    }
+
+    /// Whether `action` uses a version that may have gone.
+    pub fn may_be_outdated(&self, action: &Action) -> bool {
+        match action {
+            Action::ReadSnapshot => self.is_snapshot_unprotected,
+            Action::CommitOpen => self.is_open_unprotected,
+            _ => false,
+        }
     }
 
     pub fn choose(&self, kind: Kind, dice: &mut Dice, model: &Model) -> Action {

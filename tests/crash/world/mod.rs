@@ -151,6 +151,7 @@ impl World {
         let struck = fault.is_some() || outcome.is_none();
         self.head_may_be_torn |= fault == Some(Fault::ShortWrite);
         self.head_may_go_back |= fault == Some(Fault::FailedSync);
+        process.note_full_disk(&action, matches!(fault, Some(Fault::DiskFull | Fault::ShortWrite)));
 
         let mut is_refused = false;
         match outcome {
@@ -161,6 +162,7 @@ impl World {
                 require!(!wrote || earlier_fault != Some(Fault::FailedSync), "it wrote after a failed sync");
             }
             Some(Err(error)) if predicted.as_ref().err() == Some(&error.kind()) => {}
+            Some(Err(error)) if error.kind() == ErrorKind::Outdated && process.may_be_outdated(&action) => {}
             Some(Err(error)) if fault.is_none() => {
                 // If an acknowledged head went back, the recovery that follows finds it out.
                 is_refused = earlier_fault.is_some() && error.message().contains("so reopen")
