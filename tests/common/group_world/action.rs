@@ -149,6 +149,11 @@ impl Action {
             && (first.path == second.path || !first.keeps_paths() || !second.keeps_paths())
     }
 
+    pub fn compacts_under_a_transaction(&self) -> bool {
+        let (Self::Transaction { ending, .. } | Self::Race(_, ending)) = self else { return false };
+        matches!(ending, Ending::CommitAfterCompaction)
+    }
+
     pub async fn run(&self, group: &mut Group, state: &State, options: Options) -> Result<()> {
         match self {
             Self::Alone(edit) => edit.write_alone(group).await?,

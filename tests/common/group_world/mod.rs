@@ -145,12 +145,19 @@ impl GroupWorld {
         let unused = self.disk.clear_faults();
         let has_faulted = matches!(trouble, Some(Trouble::Fault(..))) && unused.is_empty();
         let struck = has_faulted || outcome.is_none();
+        // A transaction that begins on a full disk is not protected from reclaiming.
+        let was_full =
+            has_faulted && matches!(trouble, Some(Trouble::Fault(Fault::DiskFull | Fault::ShortWrite, _)));
+        let may_be_outdated = was_full && action.compacts_under_a_transaction();
 
         let halfway = action.halfway(&self.state);
         let mut allowed = action.outcomes(&self.state);
         match outcome {
             Some(Ok(())) => {}
             Some(Err(error)) if action.may_fail_with(error.kind()) => allowed = vec![halfway],
+            Some(Err(error)) if may_be_outdated && error.kind() == ErrorKind::Outdated => {
+                allowed = vec![halfway, self.state.clone()];
+            }
             Some(Err(error)) if !has_faulted || error.kind() != ErrorKind::Io => {
                 return Err(format!("it failed with {:?}: {error}", error.kind()).into());
             }
