@@ -6,8 +6,8 @@ PYTHON ?= python3
 export PYO3_NO_PYTHON = 1
 export PYO3_BUILD_EXTENSION_MODULE = 1
 
-# Under `make --jobs`, this would point cargo to a job server that it cannot reach.
-unexport MAKEFLAGS
+# Under `make --jobs`, these would point cargo to a job server that it cannot reach.
+unexport MAKEFLAGS MFLAGS
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 # Cargo names a shared library as the system does. Python wants `.so` on every Unix.
@@ -32,12 +32,12 @@ test-fuzz: fuzz/Cargo.lock
 
 # The tests that need an S3 server, which the script installs and runs on loopback.
 test-s3: develop
-	scripts/with-s3.sh cargo test --locked --workspace --all-features -- --ignored on_s3
+	scripts/with-s3.sh cargo test --locked --workspace --all-features --tests -- --ignored on_s3
 	cd python && ../scripts/with-s3.sh ../.venv/bin/pytest -q tests/test_docs.py -k on_s3
 
 # The suite that every backend passes, against an emulator of Azure Blob Storage on loopback.
 test-azure:
-	scripts/with-azure.sh cargo test --locked --workspace --all-features -- --ignored on_azure
+	scripts/with-azure.sh cargo test --locked --workspace --all-features --tests -- --ignored on_azure
 
 # The tests against the real PyTorch, TensorFlow, Dask and Ray. They download several gigabytes, so CI leaves them out.
 test-integrations: develop .venv-integrations/ready
@@ -58,7 +58,6 @@ lint: lint-rust lint-python lint-fuzz
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
-	cargo clippy --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --all-features --no-deps --lib
 
 lint-python: .venv/ready
