@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A type for the indices of a [`Coo`]: `u64`, `u32`, `i64` or `i32`.
-pub trait CooIndex: Element + TryFrom<u64> + TryInto<u64> {}
+pub trait CooIndex: Element + bytemuck::Pod + TryFrom<u64> + TryInto<u64> {}
 
 impl CooIndex for u64 {}
 impl CooIndex for u32 {}
@@ -54,7 +54,7 @@ impl<T: Value, I: CooIndex> Coo<T, I> {
     }
 
     fn indices(&self) -> &[I] {
-        bytemuck::checked::cast_slice(&self.arrays.indices)
+        bytemuck::cast_slice(&self.arrays.indices)
     }
 
     /// The indices on each axis.
