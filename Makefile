@@ -58,6 +58,7 @@ lint: lint-rust lint-python lint-fuzz
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-features --all-targets -- -D warnings
+	cargo clippy --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --all-features --no-deps --lib
 
 lint-python: .venv/ready
