@@ -204,7 +204,9 @@ def test_matrices_stream_out_in_pieces(tmp_path, file, new_path, kind):
     values = np.random.default_rng(0).random((800, 600))
     values[100:300] = 0
     adata = ad.AnnData(kind(values))
-    group = bt.open_group(bt.anndata.write(adata, new_path()).location, memory=1 << 20)
+    location = new_path()
+    bt.anndata.write(adata, location, memory=2 << 20)
+    group = bt.open_group(location, memory=1 << 20)
     bt.import_group(file, new_path()).export(tmp_path / "loads the modules.h5ad")
     tracemalloc.start()
     group.export(tmp_path / "out.h5ad")

@@ -22,7 +22,7 @@ pub(crate) fn cooperate() -> impl Future<Output = ()> {
     poll_fn(move |context| cooperation.poll(context))
 }
 
-/// `Sync`, so that the streams which hold one are.
+/// Not a `BoxFuture`, which is not `Sync`: the public streams that hold one must be.
 type Yield = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 /// [`cooperate`], for a stream.

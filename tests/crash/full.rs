@@ -223,7 +223,8 @@ fn a_version_that_has_gone_is_not_called_damaged_when_the_head_cannot_be_read() 
 
             disk.inject(skip, Fault::Kill);
             let error = snapshot.get([0]).await.unwrap_err();
-            if !disk.clear_faults().is_empty() {
+            let struck = disk.clear_faults().is_empty();
+            if !struck {
                 assert_eq!(error.kind(), ErrorKind::Outdated, "{error}");
                 break;
             }
