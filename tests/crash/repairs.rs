@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use blocktensor::{
     ErrorKind, Group, Result, block_on,
     replica::{self, RepairReport},
-    testing::SimDisk,
+    testing::{Fault, SimDisk},
 };
 
 use crate::{
@@ -241,6 +241,28 @@ fn a_repair_succeeds_whenever_its_source_is_written_to_and_compacted() -> Verdic
             Ok(())
         },
     )?;
+    Ok(())
+}
+
+#[test]
+fn a_repair_that_cannot_tell_whether_its_source_was_compacted_fails_instead_of_leaving_damage() -> Verdict {
+    let (_, [damaged, ..]) = block_on(damaged_scenes())?;
+    for skip in 0..4 {
+        let intruder = async move |disk: SimDisk| {
+            write_rows(&disk, REPLICA, 24, 8).await?;
+            open(&disk, REPLICA).await?.compact().await?;
+            disk.inject(skip, Fault::Io);
+            Ok(())
+        };
+        let repair = async |disk: &SimDisk| repair(disk, FOLDER, REPLICA).await;
+        race(&damaged, intruder, repair, async |_, outcome, _| {
+            match outcome {
+                Ok(report) => assert!(report.is_sound(), "{skip}: {report:?}"),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Io, "{skip}: {error}"),
+            }
+            Ok(())
+        })?;
+    }
     Ok(())
 }
 

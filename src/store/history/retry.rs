@@ -37,16 +37,15 @@ impl<C: Content> History<C> {
         if error.kind() != ErrorKind::Corrupt {
             return Err(error.clone());
         }
-        match self.refresh().await {
-            // Without the head, data that was reclaimed cannot be told from data that is damaged.
+        match if_reclaimed(self.refresh().await, epoch) {
             Err(cause) if cause.kind() == ErrorKind::Io => {
                 Err(cause.context(format_args!("cannot find out why a read failed ({})", error.message())))
             }
-            newest => if_reclaimed(newest, epoch)?.ok_or_else(|| error.clone()),
+            newest => newest?.ok_or_else(|| error.clone()),
         }
     }
 
-    /// The newest state, if it shows that space has been reclaimed since `epoch`. It fails only if the store is gone.
+    /// The newest state, if it shows that space has been reclaimed since `epoch`.
     pub async fn state_if_reclaimed(&self, epoch: Epoch) -> Result<Option<Arc<State<C>>>> {
         if_reclaimed(self.refresh().await, epoch)
     }
@@ -57,6 +56,8 @@ fn if_reclaimed<C: Content>(newest: Result<Arc<State<C>>>, epoch: Epoch) -> Resu
     match newest {
         Ok(state) if state.head.epoch != epoch => Ok(Some(state)),
         Err(gone) if matches!(gone.kind(), ErrorKind::Outdated | ErrorKind::NotFound) => Err(gone),
+        // Without the head, data that was reclaimed cannot be told from data that is damaged.
+        Err(unknown) if unknown.kind() == ErrorKind::Io => Err(unknown),
         _ => Ok(None),
     }
 }
