@@ -40,6 +40,9 @@ pub(super) mod sealed {
     pub(crate) trait Element: NoUninit + CheckedBitPattern + Zeroable {
         /// The elements as bytes to overwrite, unless some bytes are not a valid element.
         fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]>;
+
+        /// Aligned bytes as the valid elements that they hold. Only booleans are scanned, even in a debug build.
+        fn cast_slice(bytes: &[u8]) -> &[Self];
     }
 }
 
@@ -90,6 +93,10 @@ macro_rules! impl_number {
             fn bytes_mut(values: &mut [Self]) -> Option<&mut [u8]> {
                 Some(bytemuck::cast_slice_mut(values))
             }
+
+            fn cast_slice(bytes: &[u8]) -> &[Self] {
+                bytemuck::cast_slice(bytes)
+            }
         }
     )+};
 }
@@ -100,5 +107,9 @@ impl_number!(half::f16, half::bf16, f32, f64, num_complex::Complex32, num_comple
 impl sealed::Element for bool {
     fn bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
         None
+    }
+
+    fn cast_slice(bytes: &[u8]) -> &[Self] {
+        bytemuck::checked::cast_slice(bytes)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A type for the indices of a [`Coo`]: `u64`, `u32`, `i64` or `i32`.
-pub trait CooIndex: Element + bytemuck::Pod + TryFrom<u64> + TryInto<u64> {}
+pub trait CooIndex: Element + TryFrom<u64> + TryInto<u64> {}
 
 impl CooIndex for u64 {}
 impl CooIndex for u32 {}
@@ -54,7 +54,7 @@ impl<T: Value, I: CooIndex> Coo<T, I> {
     }
 
     fn indices(&self) -> &[I] {
-        bytemuck::cast_slice(&self.arrays.indices)
+        I::cast_slice(&self.arrays.indices)
     }
 
     /// The indices on each axis.
@@ -143,7 +143,7 @@ impl<T: Element> Coo<T> {
 impl<T: Element, I> Coo<T, I> {
     /// The values.
     pub fn values(&self) -> &[T] {
-        bytemuck::checked::cast_slice(&self.arrays.values)
+        T::cast_slice(&self.arrays.values)
     }
 }
 

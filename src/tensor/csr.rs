@@ -111,7 +111,7 @@ impl<T: Value> Csr<T> {
     /// `InvalidInput` if `I` is not [`Self::index_dtype`].
     pub fn offsets<I: Element>(&self) -> Result<&[I]> {
         check_dtype(I::DTYPE, self.index_dtype)?;
-        Ok(bytemuck::checked::cast_slice(&self.offsets))
+        Ok(I::cast_slice(&self.offsets))
     }
 
     /// The column of each nonzero, ascending within each row.
@@ -120,7 +120,7 @@ impl<T: Value> Csr<T> {
     /// `InvalidInput` if `I` is not [`Self::index_dtype`].
     pub fn indices<I: Element>(&self) -> Result<&[I]> {
         check_dtype(I::DTYPE, self.index_dtype)?;
-        Ok(bytemuck::checked::cast_slice(&self.indices))
+        Ok(I::cast_slice(&self.indices))
     }
 
     /// The values' little-endian bytes, aligned for their type.
@@ -157,7 +157,7 @@ impl<T: Value> Csr<T> {
 impl<T: Element> Csr<T> {
     /// The value of each nonzero.
     pub fn values(&self) -> &[T] {
-        bytemuck::checked::cast_slice(&self.values)
+        T::cast_slice(&self.values)
     }
 }
 
