@@ -246,8 +246,9 @@ fn a_repair_succeeds_whenever_its_source_is_written_to_and_compacted() -> Verdic
 
 #[test]
 fn a_repair_that_cannot_tell_whether_its_source_was_compacted_fails_instead_of_leaving_damage() -> Verdict {
-    let (_, [damaged, ..]) = block_on(damaged_scenes())?;
-    for skip in 0..4 {
+    let (_, [_, damaged, _]) = block_on(damaged_scenes())?;
+    // Reading a head takes two operations, so these reach every such read between two steps of the race.
+    for skip in [0, 2, 4] {
         let intruder = async move |disk: SimDisk| {
             write_rows(&disk, REPLICA, 24, 8).await?;
             open(&disk, REPLICA).await?.compact().await?;
