@@ -18,6 +18,14 @@ pub async fn bytes(view: &View<Scalar>) -> Result<Vec<u8>> {
     view.read_bytes(&mut bytes).await.map(|()| bytes)
 }
 
+/// Reads all of a small matrix, whose whole blocks have a decoder of their own.
+async fn matrix(view: &View<Scalar>) -> Result<()> {
+    if view.shape().rank() == 2 && view.shape().iter().all(|&len| len <= 256) {
+        view.to_csr().await?;
+    }
+    Ok(())
+}
+
 /// Reads by each path, and returns the errors.
 pub async fn read(tensor: &AnyTensor) -> Vec<Error> {
     let view = tensor.view();
@@ -25,6 +33,7 @@ pub async fn read(tensor: &AnyTensor) -> Vec<Error> {
     let outcomes = [
         async { bytes(&corner(&view, false)?).await }.await.map(drop),
         async { corner(&view, true)?.flip(0)?.to_coo().await }.await.map(drop),
+        matrix(&view).await,
         view.get(&last).await.map(drop),
         view.get_points(&[last.clone(), vec![0; last.len()]]).await.map(drop),
         view.elements().take(50).try_for_each(async |_| Ok(())).await,

@@ -16,6 +16,15 @@ pub(crate) struct Elements {
     pub width: usize,
 }
 
+/// Elements that all lie within 2^32 positions of the first. Loops over 32 bits vectorise, and those over 128 do not.
+#[derive(Default)]
+pub(crate) struct CloseElements {
+    pub first: Position,
+    /// How far each position is from the first.
+    pub distances: Vec<u32>,
+    pub values: Vec<u8>,
+}
+
 impl Elements {
     pub fn new(width: usize) -> Self {
         Self::with_capacity(width, 0)

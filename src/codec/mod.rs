@@ -20,7 +20,7 @@ mod zstd;
 
 pub(crate) use checksum::checksum;
 pub(crate) use compress::{Codec, Contents, Encoded, check_available};
-pub(crate) use elements::Elements;
+pub(crate) use elements::{CloseElements, Elements};
 pub(crate) use ordinal::ordinal;
 pub(crate) use position::Position;
 pub(crate) use record::{Edition, Extra, Input, Record, malformed, record};

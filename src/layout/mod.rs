@@ -22,7 +22,7 @@ pub(crate) use sparse::Sparse;
 pub(crate) use strided::{Strided, row_major_strides};
 
 use crate::{
-    codec::{Elements, Position},
+    codec::{CloseElements, Elements, Position},
     error::Result,
     schema::{Coord, DType, Dims, Schema, Shape, grow_box},
     store::{Entry, Key, Summary},
@@ -62,6 +62,11 @@ pub(crate) trait Layout: Send + Sync {
 
     /// Appends the block's elements that differ from the background; it may leave out those outside `bounds`.
     fn decode(&self, entry: &Entry, block: &[u8], bounds: Option<&Bounds>, out: &mut Elements) -> Result<()>;
+
+    /// A quicker [`Self::decode`] of a whole block, which replaces `out`. Returns whether the block allows it.
+    fn decode_close(&self, _entry: &Entry, _block: &[u8], _out: &mut CloseElements) -> Result<bool> {
+        Ok(false)
+    }
 
     /// The count and the fingerprint that the block should have in the index.
     fn summarize(&self, entry: &Entry, block: &[u8]) -> Result<(u64, u128)>;

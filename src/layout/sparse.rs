@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 use super::{Layout, Region};
 use crate::{
     codec::{
-        Elements, Position,
+        CloseElements, Elements, Position,
         packed::{GROUP, Packed},
     },
     error::{Result, ensure},
@@ -116,6 +116,10 @@ impl Layout for Sparse {
             Some(bounds) => unpack_within(&packed, self.positions_under(&entry.keys()), bounds, out),
             None => packed.unpack(out),
         }
+    }
+
+    fn decode_close(&self, entry: &Entry, block: &[u8], out: &mut CloseElements) -> Result<bool> {
+        self.open(entry, block)?.unpack_close(out)
     }
 
     fn summarize(&self, entry: &Entry, block: &[u8]) -> Result<(u64, u128)> {

@@ -1,8 +1,10 @@
 //! Collects the nonzeros of a view into coordinate columns, on all cores when they are many.
 
+use parking_lot::Mutex;
+
 use super::{Coordinates, IndexWidth, Nonzeros, Source, coordinates::Unfilled, nonzeros::Strategy};
 use crate::{
-    codec::{Elements, Position},
+    codec::{CloseElements, Elements, Position},
     error::Result,
     exec,
     schema::Shape,
@@ -15,6 +17,9 @@ const LEAST_SHARE: usize = 1 << 16;
 /// A thread gets at most this many elements, and blocks, in one round, which cannot be cancelled.
 const MOST_SHARE: usize = 1 << 23;
 const MOST_BLOCKS: usize = 4096;
+
+/// Each thread has about this many parts of a round to take, so that one which starts late holds up no other.
+const PARTS_PER_LANE: usize = 8;
 
 enum Piece {
     /// Offsets in the view.
@@ -109,12 +114,19 @@ impl Columns {
             if number > 0 {
                 exec::yield_now().await;
             }
-            let mut jobs = Vec::with_capacity(lanes);
-            for pieces in round.chunks(share) {
-                let rows = unfilled.split_off(pieces.iter().map(Piece::len).sum(), width);
-                jobs.push(fill(source, shape, self.origin, pieces, rows));
-            }
-            exec::parallel(jobs).await?;
+            let part_len = if lanes > 1 { share.div_ceil(PARTS_PER_LANE) } else { share };
+            let parts = round
+                .chunks(part_len)
+                .map(|pieces| (pieces, unfilled.split_off(pieces.iter().map(Piece::len).sum(), width)));
+            let parts = Mutex::new(parts.collect::<Vec<_>>().into_iter());
+            let next_part = || parts.lock().next();
+            let lane = |_| async {
+                while let Some((pieces, rows)) = next_part() {
+                    fill(source, shape, self.origin, pieces, rows).await?;
+                }
+                Ok(())
+            };
+            exec::parallel((0..lanes.min(round.len())).map(lane).collect()).await?;
         }
         drop(unfilled);
         Ok(coordinates)
@@ -144,10 +156,15 @@ async fn fill(
         return Ok(());
     }
     let mut elements = Elements::new(width);
+    let mut close = CloseElements::default();
     let decode = |index: usize, block: &[u8]| {
-        elements.clear();
-        source.layout.decode(&entries[index], block, None, &mut elements)?;
-        places[index].fill(shape, &elements, origin);
+        if source.layout.decode_close(&entries[index], block, &mut close)? {
+            places[index].fill_close(shape, &close, origin);
+        } else {
+            elements.clear();
+            source.layout.decode(&entries[index], block, None, &mut elements)?;
+            places[index].fill(shape, &elements, origin);
+        }
         Ok(())
     };
     Box::pin(source.blocks.store.visit(&entries, Reuse::Unlikely, decode)).await

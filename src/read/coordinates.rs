@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Compressed, rows::row_end};
+use super::{
+    Compressed,
+    offsets::{Distance, Offsets},
+};
 use crate::{
     buffer::Buffer,
-    codec::{Elements, Position},
+    codec::{CloseElements, Elements, Position},
     error::{Result, err},
     schema::{Dims, Shape},
 };
@@ -94,15 +97,21 @@ impl<'a> Unfilled<'a> {
 
     /// Like [`Self::fill`], from a part of the elements.
     pub fn fill_from(&mut self, shape: &Shape, elements: &Elements, part: Range<usize>, origin: Position) {
-        if part.is_empty() {
-            return;
-        }
-        let Unfilled { mut columns, index_width, values } = self.split_off(part.len(), elements.width);
-        values.copy_from_slice(elements.values_of(part.clone()));
-        let positions = &elements.positions[part];
-        match index_width {
-            IndexWidth::Narrow => unravel::<u32>(shape, positions, origin, &mut columns),
-            IndexWidth::Wide => unravel::<u64>(shape, positions, origin, &mut columns),
+        self.put(shape, Offsets::of(&elements.positions[part.clone()], origin), elements.values_of(part));
+    }
+
+    /// Like [`Self::fill`].
+    pub fn fill_close(&mut self, shape: &Shape, elements: &CloseElements, origin: Position) {
+        self.put(shape, Offsets::of_close(elements, origin), &elements.values);
+    }
+
+    fn put(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>, values: &[u8]) {
+        let Some(width) = values.len().checked_div(offsets.len()) else { return };
+        let mut part = self.split_off(offsets.len(), width);
+        part.values.copy_from_slice(values);
+        match part.index_width {
+            IndexWidth::Narrow => unravel::<u32>(shape, offsets, &mut part.columns),
+            IndexWidth::Wide => unravel::<u64>(shape, offsets, &mut part.columns),
         }
     }
 }
@@ -133,62 +142,45 @@ fn expand<I: Stored>(offsets: &[u64], columns: &[u32], out: &mut [I]) {
     column_slots.iter_mut().zip(columns).for_each(|(slot, &column)| *slot = I::of(column.into()));
 }
 
-fn unravel<I: Stored>(shape: &Shape, positions: &[Position], origin: Position, columns: &mut [&mut [u8]]) {
-    let (Some(&row_len), Some(&last)) = (shape.last(), positions.last()) else { return };
+/// There is at least one offset.
+fn unravel<I: Stored>(shape: &Shape, offsets: Offsets<'_, impl Distance>, columns: &mut [&mut [u8]]) {
+    let Some(&row_len) = shape.last() else { return };
     let mut columns: Dims<&mut [I]> = columns.iter_mut().map(|column| cast_slice_mut(column)).collect();
-    let has_short_rows = last - positions[0] > u128::from(row_len) * positions.len() as u128 / SHORT_ROW;
-    if has_short_rows && last - origin <= u64::MAX.into() {
-        unravel_by_axis(shape, positions, origin, &mut columns);
+    let last = offsets.get(offsets.len() - 1);
+    let has_short_rows = last - offsets.get(0) > u128::from(row_len) * offsets.len() as u128 / SHORT_ROW;
+    if has_short_rows && last <= u64::MAX.into() {
+        unravel_by_axis(shape, offsets, &mut columns);
     } else {
-        unravel_by_row(shape, positions, origin, &mut columns);
+        unravel_by_row(shape, offsets, &mut columns);
     }
 }
 
 /// Divides for each element, with no branch to mispredict. The offsets fit in 64 bits.
-fn unravel_by_axis<I: Stored>(
-    shape: &Shape,
-    positions: &[Position],
-    origin: Position,
-    columns: &mut [&mut [I]],
-) {
+fn unravel_by_axis<I: Stored>(shape: &Shape, offsets: Offsets<'_, impl Distance>, columns: &mut [&mut [I]]) {
     let Some((first, rest)) = columns.split_first_mut() else { return };
-    let mut offsets = [0; DIVIDED_AT_ONCE];
-    for (start, positions) in (0..).step_by(DIVIDED_AT_ONCE).zip(positions.chunks(DIVIDED_AT_ONCE)) {
-        let offsets = &mut offsets[..positions.len()];
-        offsets
-            .iter_mut()
-            .zip(positions)
-            .for_each(|(offset, &position)| *offset = (position - origin) as u64);
+    let mut quotients = [0; DIVIDED_AT_ONCE];
+    for start in (0..offsets.len()).step_by(DIVIDED_AT_ONCE) {
+        let members = start..offsets.len().min(start + DIVIDED_AT_ONCE);
+        let quotients = &mut quotients[..members.len()];
+        quotients.iter_mut().zip(offsets.past(0, members)).for_each(|(slot, offset)| *slot = offset);
         for (column, &len) in rest.iter_mut().zip(&shape[1..]).rev() {
             let len = len.max(1);
-            for (offset, slot) in offsets.iter_mut().zip(&mut column[start..]) {
-                *slot = I::of(*offset % len);
-                *offset /= len;
+            for (quotient, slot) in quotients.iter_mut().zip(&mut column[start..]) {
+                *slot = I::of(*quotient % len);
+                *quotient /= len;
             }
         }
-        first[start..].iter_mut().zip(offsets).for_each(|(slot, offset)| *slot = I::of(*offset));
+        first[start..].iter_mut().zip(quotients).for_each(|(slot, quotient)| *slot = I::of(*quotient));
     }
 }
 
-/// Divides for the first element of each row alone.
-fn unravel_by_row<I: Stored>(
-    shape: &Shape,
-    positions: &[Position],
-    origin: Position,
-    columns: &mut [&mut [I]],
-) {
+fn unravel_by_row<I: Stored>(shape: &Shape, offsets: Offsets<'_, impl Distance>, columns: &mut [&mut [I]]) {
     let Some((last, leading)) = columns.split_last_mut() else { return };
-    let row_len = shape[leading.len()];
-    let mut coord: Dims = Dims::from_elem(0, shape.rank());
-    let mut start = 0;
-    while let Some(&position) = positions.get(start) {
-        shape.unravel(position - origin, &mut coord);
-        let row = position - u128::from(coord[leading.len()]);
-        let end = row_end(positions, start, row + u128::from(row_len));
-        for (slot, &position) in last[start..end].iter_mut().zip(&positions[start..end]) {
-            *slot = I::of((position - row) as u64);
+    offsets.for_each_row(shape, |row| {
+        for (column, &index) in leading.iter_mut().zip(row.leading) {
+            column[row.members.clone()].fill(I::of(index));
         }
-        leading.iter_mut().zip(&coord).for_each(|(column, &index)| column[start..end].fill(I::of(index)));
-        start = end;
-    }
+        let slots = last[row.members.clone()].iter_mut();
+        slots.zip(offsets.past(row.start, row.members)).for_each(|(slot, index)| *slot = I::of(index));
+    });
 }

@@ -10,6 +10,7 @@ mod dense;
 mod entries;
 mod matrix;
 mod nonzeros;
+mod offsets;
 mod points;
 mod resized;
 mod rows;

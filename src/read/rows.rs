@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use super::{Scan, Source, matrix::Axes};
+use super::{Scan, Source, matrix::Axes, offsets::Offsets};
 use crate::{
     codec::{Elements, Position},
     error::Result,
@@ -54,20 +54,15 @@ impl SparseRows {
 
     /// Takes the coordinates of ascending positions, in a view that starts at `origin` and whose shape has some axes.
     pub fn fill(&mut self, shape: &Shape, positions: &[Position], origin: Position) {
-        let last = shape.rank() - 1;
-        let mut coord: Dims = Dims::from_elem(0, shape.rank());
         self.leading.clear();
         self.ends.clear();
         self.columns.clear();
-        while let Some(&position) = positions.get(self.len()) {
-            shape.unravel(position - origin, &mut coord);
-            let row = position - u128::from(coord[last]);
-            let members = self.len()..row_end(positions, self.len(), row + u128::from(shape[last]));
-            let column = |position: &Position| (position.0 as u64).wrapping_sub(row.0 as u64);
-            self.columns.extend(positions[members].iter().map(column));
-            self.leading.extend_from_slice(&coord[..last]);
-            self.ends.push(self.len());
-        }
+        let offsets = Offsets::of(positions, origin);
+        offsets.for_each_row(shape, |row| {
+            self.leading.extend_from_slice(row.leading);
+            self.ends.push(row.members.end);
+            self.columns.extend(offsets.past(row.start, row.members));
+        });
     }
 
     /// Renumbers the rows and columns of a stored matrix as a view does, and drops those that it leaves out.
@@ -90,15 +85,6 @@ impl SparseRows {
         self.columns.truncate(kept);
         values.truncate(kept * width);
     }
-}
-
-/// The index of the first position from `start` on that is `end` or more. Short rows take few steps.
-pub(super) fn row_end(positions: &[Position], start: usize, end: Position) -> usize {
-    let mut reach = 4;
-    while positions.get(start + reach).is_some_and(|&position| position < end) {
-        reach *= 4;
-    }
-    start + positions[start..positions.len().min(start + reach)].partition_point(|&position| position < end)
 }
 
 /// Decodes the blocks of a sparse view into the view's own coordinates.

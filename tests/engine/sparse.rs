@@ -211,3 +211,30 @@ async fn rows_whose_offsets_agree_in_their_low_64_bits_stay_apart() -> Result<()
     assert_eq!(tensor.to_coo().await?.iter().map(|(coord, _)| coord).collect::<Vec<_>>(), coords);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_long_range_of_rows_is_the_same_however_far_apart_its_nonzeros_lie() -> Result<()> {
+    let mut rng = StdRng::seed_from_u64(9);
+    // Past the first 2^64 elements, in rows that are shorter and longer than a block, and than 2^32.
+    for (row_len, widest_gap) in
+        [(5, 40), (3000, 40), (1 << 20, 1 << 25), (1 << 34, 1 << 24), (1 << 34, 1 << 31)]
+    {
+        let first_row = 1 << 62;
+        let schema = Schema::sparse(DType::U16, [first_row + (1 << 40), row_len])?.with_block_size(300)?;
+        let tensor = SparseTensor::<u16>::create_with(Location::memory(), schema, Options::default()).await?;
+        let mut offset = 0;
+        let mut next = || {
+            offset += rng.random_range(1..widest_gap);
+            ([offset / row_len, offset % row_len], rng.random_range(1..=u16::MAX))
+        };
+        let model = Vec::from_iter((0..45_000).map(|_| next()));
+        let stored =
+            model.iter().map(|&([row, column], value)| Ok((Coord::from([first_row + row, column]), value)));
+        tensor.write_elements(stream::iter(Vec::from_iter(stored)), Duplicates::Error).await?;
+
+        let found = tensor.slice(s![first_row..])?.to_coo().await?;
+        let expected = model.iter().map(|&(at, value)| (Coord::from(at), value));
+        assert!(found.iter().eq(expected), "rows of {row_len}, gaps under {widest_gap}");
+    }
+    Ok(())
+}

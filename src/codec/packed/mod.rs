@@ -10,7 +10,7 @@ use std::ops::Range;
 
 pub(crate) use numbers::GROUP;
 
-use super::{Elements, Position};
+use super::{CloseElements, Elements, Position};
 use crate::{
     codec::{Input, Record, malformed},
     error::Result,
@@ -91,16 +91,24 @@ impl<'a> Packed<'a> {
         self.directory.get(group + 1).map_or(self.last + 1, |&(first, _)| first)
     }
 
-    /// Appends the positions of one group, and returns the rest of its bytes and the count of its elements.
-    fn unpack_positions(&self, group: usize, out: &mut impl Extend<Position>) -> Result<(Input<'a>, usize)> {
-        let (first, end) = self.directory[group];
+    /// The bytes of one group, and the count of its elements.
+    fn group(&self, group: usize) -> (Input<'a>, usize) {
         let start = group.checked_sub(1).map_or(0, |before| self.directory[before].1);
-        let count = (self.count - group * GROUP).min(GROUP);
-        let mut input = Input(&self.groups[start..end]);
-        let last = numbers::take_positions(&mut input, first, count, out)?;
+        (Input(&self.groups[start..self.directory[group].1]), (self.count - group * GROUP).min(GROUP))
+    }
+
+    fn check_last(&self, group: usize, last: Position) -> Result<()> {
         if last >= self.group_end(group) || (group + 1 == self.groups() && last != self.last) {
             return Err(malformed("a group leaves its range of positions"));
         }
+        Ok(())
+    }
+
+    /// Appends the positions of one group, and returns the rest of its bytes and the count of its elements.
+    fn unpack_positions(&self, group: usize, out: &mut impl Extend<Position>) -> Result<(Input<'a>, usize)> {
+        let (mut input, count) = self.group(group);
+        let last = numbers::take_positions(&mut input, self.directory[group].0, count, out)?;
+        self.check_last(group, last)?;
         Ok((input, count))
     }
 
@@ -138,6 +146,26 @@ impl<'a> Packed<'a> {
         out.values.reserve(self.count * out.width);
         (0..self.groups()).try_for_each(|group| self.unpack_group(group, out))
     }
+
+    /// Replaces `out` with all the elements, unless they lie too far apart. Returns whether it did.
+    pub fn unpack_close(&self, out: &mut CloseElements) -> Result<bool> {
+        let first = self.directory[0].0;
+        if self.last - first > u32::MAX.into() {
+            return Ok(false);
+        }
+        out.first = first;
+        out.distances.resize(self.count, 0);
+        out.values.clear();
+        for (group, distances) in out.distances.chunks_mut(GROUP).enumerate() {
+            let (mut input, count) = self.group(group);
+            let last =
+                numbers::take_distances(&mut input, (self.directory[group].0 - first) as u32, distances)?;
+            self.check_last(group, Position(first.0.saturating_add(last.0)))?;
+            values::take(self.dtype, &mut input, count, &mut out.values)?;
+            input.finish()?;
+        }
+        Ok(true)
+    }
 }
 
 /// Looks for one position among those that go by, and keeps none.
@@ -162,12 +190,24 @@ mod tests {
 
     use super::*;
 
+    fn unpack_close(packed: &Packed<'_>) -> Result<Option<Elements>> {
+        let mut close = CloseElements::default();
+        Ok(packed.unpack_close(&mut close)?.then(|| Elements {
+            positions: close.distances.iter().map(|&distance| close.first + u128::from(distance)).collect(),
+            values: close.values,
+            width: packed.dtype.width(),
+        }))
+    }
+
     fn round_trip(dtype: DType, elements: &Elements) -> Result<usize> {
         let bytes = pack(dtype, elements, 0..elements.len());
+        let (first, last) = (elements.positions[0], elements.positions[elements.len() - 1]);
+        let packed = Packed::open(dtype, first, last, &bytes)?;
         let mut back = Elements::new(dtype.width());
-        Packed::open(dtype, elements.positions[0], elements.positions[elements.len() - 1], &bytes)?
-            .unpack(&mut back)?;
+        packed.unpack(&mut back)?;
         assert_eq!(back, *elements, "{dtype}");
+        let expected = (last - first < 1 << 32).then_some(back);
+        assert_eq!(unpack_close(&packed)?, expected, "{dtype}");
         Ok(bytes.len())
     }
 
@@ -185,6 +225,43 @@ mod tests {
                     elements.push(Position(position), &bits.to_le_bytes());
                 }
                 round_trip(dtype, &elements)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Two full groups and a short one, with one gap of `gap` in the second.
+    fn run_with_gap(first: u128, gap: u128) -> Elements {
+        let mut elements = Elements::new(1);
+        (0..300).for_each(|at| elements.push(Position(first + 3 * at + gap * u128::from(at > 200)), &[1]));
+        elements
+    }
+
+    #[test]
+    fn runs_come_back_on_either_side_of_the_widest_close_span() -> Result<()> {
+        for first in [0, u128::from(u64::MAX) - 400, 1 << 120] {
+            for gap in [0, (1 << 24) - 3, 1 << 24, (1 << 32) - 898, (1 << 32) - 897] {
+                round_trip(DType::U8, &run_with_gap(first, gap))?;
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn what_is_unpacked_as_close_from_damaged_bytes_is_unpacked_alike_in_full() -> Result<()> {
+        for gap in [1000, (1 << 24) - 3, (1 << 32) - 898] {
+            let elements = run_with_gap(7, gap);
+            let sound = pack(DType::U8, &elements, 0..elements.len());
+            for bit in 0..8 * sound.len() {
+                let mut bytes = sound.clone();
+                bytes[bit / 8] ^= 1 << (bit % 8);
+                if let Ok(packed) = Packed::open(DType::U8, Position(7), elements.positions[299], &bytes)
+                    && let Ok(close) = unpack_close(&packed)
+                {
+                    let mut full = Elements::new(1);
+                    packed.unpack(&mut full)?;
+                    assert_eq!(close, Some(full), "bit {bit}");
+                }
             }
         }
         Ok(())

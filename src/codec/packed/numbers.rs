@@ -1,6 +1,7 @@
 //! Packs the numbers of one group at one width.
 
 use bitpacking::{BitPacker, BitPacker4x};
+use smallvec::SmallVec;
 
 use crate::{
     codec::{Input, Position, Record, malformed},
@@ -9,6 +10,9 @@ use crate::{
 
 /// The elements in a full group.
 pub(crate) const GROUP: usize = BitPacker4x::BLOCK_LEN;
+
+/// The gaps of a group cannot add up to 2^32 if they have no more bits than this.
+const WIDEST_SUMMED: u8 = 24;
 
 /// Stores up to a group of numbers, each under `2^width`. A short group is too rare to pack, and takes LEB128.
 pub(super) fn put(numbers: &[u32], width: u8, out: &mut Vec<u8>) {
@@ -93,4 +97,23 @@ pub(super) fn take_positions(
         out.extend([Position(position)]);
     }
     Ok(Position(position))
+}
+
+/// Like [`take_positions`], for a group that starts at `start` and should end below 2^32. If it does not, the last
+/// distance that is returned shows it, and those in `out` mean nothing.
+pub(super) fn take_distances(input: &mut Input<'_>, start: u32, out: &mut [u32]) -> Result<Position> {
+    if let Some(&width @ ..=WIDEST_SUMMED) = input.0.first()
+        && out.len() == GROUP
+    {
+        let packed = &input.bytes(1 + BitPacker4x::compressed_block_size(width))?[1..];
+        BitPacker4x::new().decompress_strictly_sorted(start.checked_sub(1), packed, out, width);
+        if out[0] != start {
+            return Err(malformed("its first gap is not 0"));
+        }
+        return Ok(Position(u128::from(start) + u128::from(out[GROUP - 1].wrapping_sub(start))));
+    }
+    let mut positions = SmallVec::<[Position; GROUP]>::new();
+    let last = take_positions(input, Position(start.into()), out.len(), &mut positions)?;
+    out.iter_mut().zip(positions).for_each(|(slot, position)| *slot = position.0 as u32);
+    Ok(last)
 }

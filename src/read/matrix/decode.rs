@@ -8,11 +8,14 @@ use super::{
 };
 use crate::{
     buffer::Buffer,
-    codec::Elements,
+    codec::{CloseElements, Elements, Position},
     error::Result,
     exec,
     layout::{Layout, Region, Sparse},
-    read::{Blocks, Scan, rows::row_end},
+    read::{
+        Blocks, Scan,
+        offsets::{Distance, Offsets},
+    },
     schema::with_width,
     store::{Entry, Reuse},
 };
@@ -127,12 +130,18 @@ impl Decoder<'_> {
 
     async fn fill(&self, entries: &[Entry], mut slots: Vec<Slot<'_>>) -> Result<Vec<Filled>> {
         let mut elements = Elements::new(self.layout.width());
+        let mut close = CloseElements::default();
         let decode = |index: usize, block: &[u8]| {
             let entry = &entries[index];
+            let slot = &mut slots[index];
             let bounds = (!self.layout.covers(self.region, entry)).then_some(&self.region.bounds);
-            elements.clear();
-            self.layout.decode(entry, block, bounds, &mut elements)?;
-            self.place(&elements, &mut slots[index]);
+            if bounds.is_none() && self.layout.decode_close(entry, block, &mut close)? {
+                self.place(Offsets::of_close(&close, Position(0)), &close.values, slot);
+            } else {
+                elements.clear();
+                self.layout.decode(entry, block, bounds, &mut elements)?;
+                self.place(Offsets::of(&elements.positions, Position(0)), &elements.values, slot);
+            }
             Ok(())
         };
         self.blocks.store.visit(entries, self.reuse, decode).await?;
@@ -140,37 +149,27 @@ impl Decoder<'_> {
     }
 
     /// Cuts ascending elements into rows, and keeps those in the selected columns.
-    fn place(&self, elements: &Elements, slot: &mut Slot<'_>) {
-        let shape = self.layout.schema().shape();
-        let width = elements.width;
-        let mut coord = [0; 2];
-        let mut start = 0;
-        while let Some(&position) = elements.positions.get(start) {
-            shape.unravel(position.0, &mut coord);
-            let row_start = position - u128::from(coord[1]);
-            let end = row_end(&elements.positions, start, row_start + u128::from(shape[1]));
-            let origin = (row_start.0 as u64).wrapping_add(self.columns.first);
-            let columns = elements.positions[start..end]
-                .iter()
-                .map(|position| (position.0 as u64).wrapping_sub(origin));
+    fn place(&self, offsets: Offsets<'_, impl Distance>, found: &[u8], slot: &mut Slot<'_>) {
+        let width = self.layout.width();
+        offsets.for_each_row(self.layout.schema().shape(), |row| {
+            let count = row.members.len();
+            let found = &found[row.members.start * width..][..count * width];
+            let columns = offsets.past(row.start + u128::from(self.columns.first), row.members);
             let indices = &mut slot.indices[slot.filled.len..];
             let values = &mut slot.values[slot.filled.len * width..];
             let kept = match &self.columns.table {
-                Some(table) => {
-                    keep_listed(table, columns, elements.values_of(start..end), indices, values, width)
-                }
+                Some(table) => keep_listed(table, columns, found, indices, values, width),
                 None => {
                     indices.iter_mut().zip(columns).for_each(|(index, column)| *index = column as u32);
-                    values[..(end - start) * width].copy_from_slice(elements.values_of(start..end));
-                    end - start
+                    values[..found.len()].copy_from_slice(found);
+                    count
                 }
             };
             if kept > 0 {
-                slot.filled.runs.push((coord[0], kept));
+                slot.filled.runs.push((row.leading[0], kept));
                 slot.filled.len += kept;
             }
-            start = end;
-        }
+        });
     }
 }
 
