@@ -2,9 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use super::{Scan, Source, matrix::Axes, offsets::Offsets};
+use super::{
+    Scan, Source,
+    matrix::Axes,
+    offsets::{Distance, Offsets},
+};
 use crate::{
-    codec::{Elements, Position},
+    codec::{CloseElements, Elements, Position},
     error::Result,
     layout::Region,
     schema::{Dims, Shape, with_width},
@@ -54,10 +58,13 @@ impl SparseRows {
 
     /// Takes the coordinates of ascending positions, in a view that starts at `origin` and whose shape has some axes.
     pub fn fill(&mut self, shape: &Shape, positions: &[Position], origin: Position) {
+        self.fill_from(shape, Offsets::of(positions, origin));
+    }
+
+    fn fill_from(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>) {
         self.leading.clear();
         self.ends.clear();
         self.columns.clear();
-        let offsets = Offsets::of(positions, origin);
         offsets.for_each_row(shape, |row| {
             self.leading.extend_from_slice(row.leading);
             self.ends.push(row.members.end);
@@ -128,11 +135,15 @@ impl RowReader {
         mut visit: impl FnMut(&SparseRows, &[u8]) -> Result<()> + Send,
     ) -> Result<()> {
         let store = &self.source.blocks.store;
-        let mut elements = Elements::new(self.source.layout.width());
-        let mut rows = SparseRows::default();
+        let mut decoded = Decoded {
+            elements: Elements::new(self.source.layout.width()),
+            close: CloseElements::default(),
+            rows: SparseRows::default(),
+        };
         let mut take = |entry: &Entry, block: &[u8]| {
-            self.decode(entry, block, &mut elements, &mut rows).map_err(|error| store.blame(error, entry))?;
-            if rows.len() > 0 { visit(&rows, &elements.values) } else { Ok(()) }
+            let (rows, values) =
+                self.decode(entry, block, &mut decoded).map_err(|error| store.blame(error, entry))?;
+            if rows.len() > 0 { visit(rows, values) } else { Ok(()) }
         };
         // Blocks come in the order that is cheapest, which depends on the cache.
         let mut early = BTreeMap::new();
@@ -155,26 +166,46 @@ impl RowReader {
         store.visit_groups(entries, Reuse::Unlikely, receive).await
     }
 
-    fn decode(
+    /// The coordinates and the values of the block's nonzeros that are in the view.
+    fn decode<'a>(
         &self,
         entry: &Entry,
         block: &[u8],
-        elements: &mut Elements,
-        rows: &mut SparseRows,
-    ) -> Result<()> {
+        decoded: &'a mut Decoded,
+    ) -> Result<(&'a SparseRows, &'a [u8])> {
+        let Decoded { elements, close, rows } = decoded;
         let layout = &*self.source.layout;
         let bounds = (!layout.covers(&self.region, entry)).then_some(&self.region.bounds);
-        elements.clear();
-        layout.decode(entry, block, bounds, elements)?;
-        if let Some(axes) = &self.axes {
-            rows.fill(layout.schema().shape(), &elements.positions, Position(0));
-            rows.select(axes, &mut elements.values, elements.width);
-        } else if let Some(start) = self.region.run_start {
-            rows.fill(&self.shape, &elements.positions, start);
+        // The shape and the origin in which stored positions are offsets, if there are such.
+        let frame = match self.axes {
+            Some(_) => Some((layout.schema().shape(), Position(0))),
+            None => self.region.run_start.map(|start| (&self.shape, start)),
+        };
+        let values = if let (Some((shape, origin)), None) = (frame, bounds)
+            && layout.decode_close(entry, block, close)?
+        {
+            rows.fill_from(shape, Offsets::of_close(close, origin));
+            &mut close.values
         } else {
-            self.region.place(layout, elements);
-            rows.fill(&self.shape, &elements.positions, Position(0));
+            elements.clear();
+            layout.decode(entry, block, bounds, elements)?;
+            if frame.is_none() {
+                self.region.place(layout, elements);
+            }
+            let (shape, origin) = frame.unwrap_or((&self.shape, Position(0)));
+            rows.fill(shape, &elements.positions, origin);
+            &mut elements.values
+        };
+        if let Some(axes) = &self.axes {
+            rows.select(axes, values, layout.width());
         }
-        Ok(())
+        Ok((rows, values))
     }
+}
+
+/// Memory that serves one block after another.
+struct Decoded {
+    elements: Elements,
+    close: CloseElements,
+    rows: SparseRows,
 }
