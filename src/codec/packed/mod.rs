@@ -248,20 +248,19 @@ mod tests {
     }
 
     #[test]
-    fn what_is_unpacked_as_close_from_damaged_bytes_is_unpacked_alike_in_full() -> Result<()> {
+    fn both_decoders_refuse_damaged_bytes_or_read_them_alike() -> Result<()> {
         for gap in [1000, (1 << 24) - 3, (1 << 32) - 898] {
             let elements = run_with_gap(7, gap);
             let sound = pack(DType::U8, &elements, 0..elements.len());
             for bit in 0..8 * sound.len() {
                 let mut bytes = sound.clone();
                 bytes[bit / 8] ^= 1 << (bit % 8);
-                if let Ok(packed) = Packed::open(DType::U8, Position(7), elements.positions[299], &bytes)
-                    && let Ok(close) = unpack_close(&packed)
-                {
-                    let mut full = Elements::new(1);
-                    packed.unpack(&mut full)?;
-                    assert_eq!(close, Some(full), "bit {bit}");
-                }
+                let Ok(packed) = Packed::open(DType::U8, Position(7), elements.positions[299], &bytes) else {
+                    continue;
+                };
+                let mut full = Elements::new(1);
+                let expected = packed.unpack(&mut full).map(|()| Some(full));
+                assert_eq!(unpack_close(&packed).ok(), expected.ok(), "bit {bit}");
             }
         }
         Ok(())

@@ -74,6 +74,7 @@ pub(super) fn take_positions(
     let mut plane = [0; GROUP];
     if width <= 32 {
         take(input, width, &mut plane[..count])?;
+        check_first_gap(plane[0].into())?;
         let mut offset = 0;
         out.extend([first]);
         out.extend(plane[1..count].iter().map(|&gap| {
@@ -90,6 +91,7 @@ pub(super) fn take_positions(
         take(input, (width - shift).min(32), &mut plane[..count])?;
         gaps.iter_mut().zip(plane).for_each(|(gap, bits)| *gap |= u128::from(bits) << shift);
     }
+    check_first_gap(gaps[0])?;
     let mut position = first.0;
     out.extend([first]);
     for &gap in &gaps[1..count] {
@@ -107,13 +109,15 @@ pub(super) fn take_distances(input: &mut Input<'_>, start: u32, out: &mut [u32])
     {
         let packed = &input.bytes(1 + BitPacker4x::compressed_block_size(width))?[1..];
         BitPacker4x::new().decompress_strictly_sorted(start.checked_sub(1), packed, out, width);
-        if out[0] != start {
-            return Err(malformed("its first gap is not 0"));
-        }
+        check_first_gap(out[0].wrapping_sub(start).into())?;
         return Ok(Position(u128::from(start) + u128::from(out[GROUP - 1].wrapping_sub(start))));
     }
     let mut positions = SmallVec::<[Position; GROUP]>::new();
     let last = take_positions(input, Position(start.into()), out.len(), &mut positions)?;
     out.iter_mut().zip(positions).for_each(|(slot, position)| *slot = position.0 as u32);
     Ok(last)
+}
+
+fn check_first_gap(gap: u128) -> Result<()> {
+    if gap == 0 { Ok(()) } else { Err(malformed("its first gap is not 0")) }
 }
