@@ -23,6 +23,7 @@ pub(crate) struct CloseElements {
     /// How far each position is from the first.
     pub distances: Vec<u32>,
     pub values: Vec<u8>,
+    pub width: usize,
 }
 
 impl Elements {

@@ -158,7 +158,8 @@ async fn fill(
     let mut elements = Elements::new(width);
     let mut close = CloseElements::default();
     let decode = |index: usize, block: &[u8]| {
-        if source.layout.decode_close(&entries[index], block, &mut close)? {
+        let is_close = source.layout.decode_close(&entries[index], block, &mut close)?;
+        if is_close {
             places[index].fill_close(shape, &close, origin);
         } else {
             elements.clear();

@@ -97,16 +97,19 @@ impl<'a> Unfilled<'a> {
 
     /// Like [`Self::fill`], from a part of the elements.
     pub fn fill_from(&mut self, shape: &Shape, elements: &Elements, part: Range<usize>, origin: Position) {
-        self.put(shape, Offsets::of(&elements.positions[part.clone()], origin), elements.values_of(part));
+        let offsets = Offsets::of(&elements.positions[part.clone()], origin);
+        self.put(shape, offsets, elements.values_of(part), elements.width);
     }
 
     /// Like [`Self::fill`].
     pub fn fill_close(&mut self, shape: &Shape, elements: &CloseElements, origin: Position) {
-        self.put(shape, Offsets::of_close(elements, origin), &elements.values);
+        self.put(shape, Offsets::of_close(elements, origin), &elements.values, elements.width);
     }
 
-    fn put(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>, values: &[u8]) {
-        let Some(width) = values.len().checked_div(offsets.len()) else { return };
+    fn put(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>, values: &[u8], width: usize) {
+        if values.is_empty() {
+            return;
+        }
         let mut part = self.split_off(offsets.len(), width);
         part.values.copy_from_slice(values);
         match part.index_width {

@@ -10,7 +10,7 @@ use crate::{
 /// A distance from some base.
 pub(super) trait Distance: Copy + Ord {
     fn get(self) -> u128;
-    fn saturating_add(self, more: u64) -> Self;
+    fn saturating_step(self, more: u64) -> Self;
 }
 
 impl Distance for Position {
@@ -18,7 +18,7 @@ impl Distance for Position {
         self.0
     }
 
-    fn saturating_add(self, more: u64) -> Self {
+    fn saturating_step(self, more: u64) -> Self {
         Self(self.0.saturating_add(more.into()))
     }
 }
@@ -28,7 +28,7 @@ impl Distance for u32 {
         self.into()
     }
 
-    fn saturating_add(self, more: u64) -> Self {
+    fn saturating_step(self, more: u64) -> Self {
         self.saturating_add(more.try_into().unwrap_or(Self::MAX))
     }
 }
@@ -86,7 +86,8 @@ impl<D: Distance> Offsets<'_, D> {
         while let Some(&distance) = self.distances.get(first) {
             let offset = self.get(first);
             shape.unravel(offset, &mut coord);
-            let farthest = distance.saturating_add(shape[last].saturating_sub(coord[last]).saturating_sub(1));
+            let farthest =
+                distance.saturating_step(shape[last].saturating_sub(coord[last]).saturating_sub(1));
             let end = first + count_up_to(&self.distances[first..], farthest);
             visit(Row {
                 leading: &coord[..last],

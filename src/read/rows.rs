@@ -58,10 +58,10 @@ impl SparseRows {
 
     /// Takes the coordinates of ascending positions, in a view that starts at `origin` and whose shape has some axes.
     pub fn fill(&mut self, shape: &Shape, positions: &[Position], origin: Position) {
-        self.fill_from(shape, Offsets::of(positions, origin));
+        self.fill_from_offsets(shape, Offsets::of(positions, origin));
     }
 
-    fn fill_from(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>) {
+    fn fill_from_offsets(&mut self, shape: &Shape, offsets: Offsets<'_, impl Distance>) {
         self.leading.clear();
         self.ends.clear();
         self.columns.clear();
@@ -176,23 +176,25 @@ impl RowReader {
         let Decoded { elements, close, rows } = decoded;
         let layout = &*self.source.layout;
         let bounds = (!layout.covers(&self.region, entry)).then_some(&self.region.bounds);
-        // The shape and the origin in which stored positions are offsets, if there are such.
-        let frame = match self.axes {
-            Some(_) => Some((layout.schema().shape(), Position(0))),
-            None => self.region.run_start.map(|start| (&self.shape, start)),
+        // Stored positions are offsets in the whole matrix, or in a view that is one run. Any others are renumbered.
+        let needs_renumbering = self.axes.is_none() && self.region.run_start.is_none();
+        let (shape, origin) = match self.axes {
+            Some(_) => (layout.schema().shape(), Position(0)),
+            None => (&self.shape, self.region.run_start.unwrap_or_default()),
         };
-        let values = if let (Some((shape, origin)), None) = (frame, bounds)
-            && layout.decode_close(entry, block, close)?
-        {
-            rows.fill_from(shape, Offsets::of_close(close, origin));
+        let is_close = match bounds {
+            None if !needs_renumbering => layout.decode_close(entry, block, close)?,
+            _ => false,
+        };
+        let values = if is_close {
+            rows.fill_from_offsets(shape, Offsets::of_close(close, origin));
             &mut close.values
         } else {
             elements.clear();
             layout.decode(entry, block, bounds, elements)?;
-            if frame.is_none() {
+            if needs_renumbering {
                 self.region.place(layout, elements);
             }
-            let (shape, origin) = frame.unwrap_or((&self.shape, Position(0)));
             rows.fill(shape, &elements.positions, origin);
             &mut elements.values
         };

@@ -154,6 +154,7 @@ impl<'a> Packed<'a> {
             return Ok(false);
         }
         out.first = first;
+        out.width = self.dtype.width();
         out.distances.resize(self.count, 0);
         out.values.clear();
         for (group, distances) in out.distances.chunks_mut(GROUP).enumerate() {
@@ -195,7 +196,7 @@ mod tests {
         Ok(packed.unpack_close(&mut close)?.then(|| Elements {
             positions: close.distances.iter().map(|&distance| close.first + u128::from(distance)).collect(),
             values: close.values,
-            width: packed.dtype.width(),
+            width: close.width,
         }))
     }
 

@@ -135,7 +135,11 @@ impl Decoder<'_> {
             let entry = &entries[index];
             let slot = &mut slots[index];
             let bounds = (!self.layout.covers(self.region, entry)).then_some(&self.region.bounds);
-            if bounds.is_none() && self.layout.decode_close(entry, block, &mut close)? {
+            let is_close = match bounds {
+                None => self.layout.decode_close(entry, block, &mut close)?,
+                Some(_) => false,
+            };
+            if is_close {
                 self.place(Offsets::of_close(&close, Position(0)), &close.values, slot);
             } else {
                 elements.clear();
